@@ -1,0 +1,85 @@
+// Package check words the errors for bad settings and bad arguments, so that
+// they read alike in every package.
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/seawall-go/seawall/policy"
+)
+
+// The errors for a bad call. Repeating such a call cannot help.
+var (
+	ErrNilContext = policy.NoRetry(errors.New("seawall: the context is nil; pass the request's context, or context.Background()"))
+	ErrNilFunc    = policy.NoRetry(errors.New("seawall: the function is nil; pass the work to run"))
+)
+
+// Call returns why a call must not start: a nil argument, or a context that
+// has ended.
+func Call(ctx context.Context, fnIsNil bool) error {
+	switch {
+	case ctx == nil:
+		return ErrNilContext
+	case fnIsNil:
+		return ErrNilFunc
+	case ctx.Err() != nil:
+		return Ended(ctx)
+	}
+	return nil
+}
+
+// Ended returns an error that matches both ctx.Err() and its cause, or nil
+// while ctx is live.
+func Ended(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if err == nil {
+		return nil
+	}
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// Problems collects bad settings. The zero value is ready to use.
+type Problems struct{ errs []error }
+
+// Add records that field, a path such as "Breaker.OpenFor", is wrong. The text
+// continues a sentence that starts with the field, and ends with the fix.
+func (p *Problems) Add(field, format string, args ...any) {
+	p.errs = append(p.errs, &policy.ConfigError{Field: field, Problem: fmt.Sprintf(format, args...)})
+}
+
+// Include records the problems in err, which another Problems returned.
+func (p *Problems) Include(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Only the top level is flattened.
+		p.errs = append(p.errs, joined.Unwrap()...)
+	}
+}
+
+// Count checks a number of things.
+func (p *Problems) Count(field string, n, most int) {
+	if n < 0 || n > most {
+		p.Add(field, "is %d; use 1 to %d, or 0 for the default", n, most)
+	}
+}
+
+// Duration checks a length of time.
+func (p *Problems) Duration(field string, d time.Duration) {
+	if d < 0 {
+		p.Add(field, "is %v; use a positive duration, or 0 for the default", d)
+	}
+}
+
+// Fraction checks a share of a whole.
+func (p *Problems) Fraction(field string, f float64) {
+	if !(f >= 0 && f <= 1) { // Written so that NaN fails.
+		p.Add(field, "is %v; use a fraction from 0 to 1, such as 0.5 for 50%%", f)
+	}
+}
+
+// Err returns every problem, joined, or nil.
+func (p *Problems) Err() error { return errors.Join(p.errs...) }

@@ -1,0 +1,7 @@
+// Package policy is the vocabulary that every seawall policy shares.
+//
+// A function tells the policies what its error means by marking it with
+// [Permanent], [NoRetry], [RetryAfter], [Shed] or [Unsent]. [Judge] reads those
+// marks and decides the attempt's [Outcome], once, for all policies. A [Gate]
+// is an admission rule of your own, and an [Observer] receives each [Event].
+package policy

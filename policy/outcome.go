@@ -1,0 +1,105 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+)
+
+// An Outcome is how an attempt ended.
+type Outcome uint8
+
+// The outcomes. [Judge] decides all but the last.
+const (
+	Succeeded Outcome = iota // The function returned nil, however late.
+	Denied                   // The dependency answered no; see [Permanent].
+	Failed                   // Any other error.
+	TimedOut                 // A timeout ended it while the caller still had time.
+	Refused                  // A policy, here or further down, shed it.
+	Canceled                 // The caller cancelled.
+	Expired                  // The caller's own deadline passed.
+	Panicked                 // The function panicked or called runtime.Goexit.
+)
+
+var outcomeNames = [...]string{"succeeded", "denied", "failed", "timed_out", "refused", "canceled", "expired", "panicked"}
+
+// String returns a lower-case name that is fit for a metric's label.
+func (o Outcome) String() string { return nameOf(outcomeNames[:], o) }
+
+func nameOf[T ~uint8](names []string, value T) string {
+	if int(value) < len(names) {
+		return names[value]
+	}
+	return strconv.Itoa(int(value))
+}
+
+// IsSuccess reports whether the outcome shows that the dependency works.
+func (o Outcome) IsSuccess() bool { return o == Succeeded || o == Denied }
+
+// IsFailure reports whether the outcome shows that the dependency does not.
+// Refused, Canceled and Expired show neither.
+func (o Outcome) IsFailure() bool { return o == Failed || o == TimedOut || o == Panicked }
+
+// A Result is all that the policies know about a finished attempt. The zero
+// Result is a success that was not timed.
+type Result struct {
+	Outcome Outcome
+	// NoRetry, Unsent and RetryAfter report the marks of those names.
+	NoRetry    bool
+	Unsent     bool
+	RetryAfter time.Duration
+	// Latency is how long the attempt ran. Zero means that it was not timed.
+	Latency time.Duration
+	// Timeout is how long our timeouts would have let it run. Zero means no limit.
+	Timeout time.Duration
+}
+
+// Retryable reports whether another attempt could help and is allowed.
+func (r Result) Retryable() bool {
+	return (r.Outcome == Failed || r.Outcome == TimedOut) && !r.NoRetry
+}
+
+// Judge decides what the error of an attempt means. ctx is the caller's
+// context, not the attempt's. Latency and Timeout are left for the caller to
+// fill in.
+func Judge(ctx context.Context, err error) Result {
+	if err == nil {
+		return Result{}
+	}
+	return judgeError(ctx, err)
+}
+
+func judgeError(ctx context.Context, err error) Result {
+	m := marksOf(err)
+	r := Result{NoRetry: m.has(noRetry), Unsent: m.has(unsent), RetryAfter: m.after}
+	ended := ctx.Err()
+	switch {
+	case m.has(permanent):
+		r.Outcome = Denied
+	case ended != nil && !endedByTimer(ctx, ended):
+		r.Outcome = Canceled
+	case m.has(shed):
+		r.Outcome = Refused
+	case ended != nil || pastDeadline(ctx):
+		r.Outcome = Expired
+	case m.has(timedOut):
+		r.Outcome = TimedOut
+	default:
+		r.Outcome = Failed
+	}
+	return r
+}
+
+// A timeout that can be disarmed ends its context by cancelling it, and shows
+// only in the cause.
+func endedByTimer(ctx context.Context, err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
+}
+
+// A socket's deadline, copied from the context, can fire before the context's
+// own timer does.
+func pastDeadline(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && time.Until(deadline) <= 0
+}
