@@ -1,0 +1,91 @@
+package fallback
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// A Result is an answer, and what is known about its quality.
+type Result[T any] struct {
+	Value T
+	// Degraded is true if Value came from a fallback.
+	Degraded bool
+	// Cause is why the answer is degraded. It matches the call's error, and
+	// that of each fallback which failed before one answered.
+	Cause error
+	// Age is how long ago a cached Value was fetched. It is zero for any other.
+	Age time.Duration
+}
+
+var errNoFallback = policy.NoRetry(errors.New(
+	"seawall: the fallback is empty; make it with Value, Func, Limited, Chain or Cache.For, and pass them nothing nil"))
+
+// Do runs fn, and turns to fb if it fails. When fb has no answer either, the
+// error matches fn's and that of each fallback which failed.
+func Do[T any](ctx context.Context, fn func(context.Context) (T, error), fb Fallback[T]) (Result[T], error) {
+	if err := checkCall(ctx, fn == nil, fb); err != nil {
+		return Result[T]{}, err
+	}
+	if ctx.Err() != nil {
+		return fb.rescue(ctx, check.Ended(ctx))
+	}
+	var started ticket
+	if fb.caches {
+		started = nextTicket()
+	}
+	value, err := fn(ctx)
+	if err != nil {
+		return fb.rescue(ctx, err)
+	}
+	if fb.caches {
+		fb.handle(ctx, request[T]{op: remember, value: value, started: started})
+	}
+	return Result[T]{Value: value}, nil
+}
+
+func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
+	switch {
+	case ctx == nil:
+		return check.ErrNilContext
+	case fnIsNil:
+		return check.ErrNilFunc
+	case fb.handle == nil:
+		return errNoFallback
+	}
+	return nil
+}
+
+// rescue answers a call that failed with err, if the outcome allows it.
+func (fb Fallback[T]) rescue(ctx context.Context, err error) (Result[T], error) {
+	outcome := policy.Judge(ctx, err).Outcome
+	// A fallback would hide a nil function for good.
+	if !isFinal(outcome) && err != check.ErrNilFunc { //nolint:errorlint // A Pipeline returns it bare.
+		result := fb.handle(ctx, request[T]{op: answer, cause: err})
+		if result.Degraded {
+			return result, nil
+		}
+		err = result.Cause
+		outcome = policy.Judge(ctx, err).Outcome
+	}
+	if outcome == policy.Denied && fb.caches {
+		fb.handle(ctx, request[T]{op: forget})
+	}
+	return Result[T]{}, err
+}
+
+func isFinal(outcome policy.Outcome) bool {
+	return outcome == policy.Denied || outcome == policy.Canceled
+}
+
+// A ticket orders the starts of calls. The clock cannot, because two readings
+// may be equal. One sequence serves all caches, since a Chain may hold several.
+type ticket uint64
+
+var tickets atomic.Uint64
+
+func nextTicket() ticket { return ticket(tickets.Add(1)) }

@@ -1,0 +1,147 @@
+package fallback
+
+import (
+	"context"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// A Fallback is a source of second-best answers. It is safe for concurrent
+// use, and cheap enough to make anew for each call. The zero Fallback is not
+// valid, and [Do] refuses it.
+type Fallback[T any] struct {
+	// One closure, not an interface: when the constructor is inlined, the
+	// closure and what it captures stay on the caller's stack. Keep the
+	// constructors small enough for that.
+	//
+	// Asked to answer, it returns a Degraded result, or else only a Cause.
+	handle func(context.Context, request[T]) Result[T]
+	// caches is true if handle also takes remember and forget.
+	caches bool
+}
+
+type request[T any] struct {
+	op      operation
+	cause   error  // For answer: every failure so far.
+	value   T      // For remember.
+	started ticket // For remember.
+}
+
+type operation uint8
+
+const (
+	answer operation = iota
+	remember
+	forget
+)
+
+// Value answers with value. Every caller gets the same one, so treat a slice,
+// a map or a pointer as read-only.
+func Value[T any](value T) Fallback[T] {
+	return Fallback[T]{handle: func(_ context.Context, req request[T]) Result[T] {
+		return Result[T]{Value: value, Degraded: true, Cause: req.cause}
+	}}
+}
+
+// Func answers with what fn returns. fn runs on the caller's context, and only
+// while that is live. Its cause matches every failure of the call so far.
+//
+// In an outage fn gets all of the dependency's traffic. If it does real work,
+// use [Limited].
+func Func[T any](fn func(ctx context.Context, cause error) (T, error)) Fallback[T] {
+	if fn == nil {
+		return Fallback[T]{}
+	}
+	return Fallback[T]{handle: func(ctx context.Context, req request[T]) Result[T] {
+		return work(ctx, nil, fn, req.cause)
+	}}
+}
+
+// Limited is like [Func], but fn runs only if gate admits it. The gate is
+// usually a bulkhead or a rate limiter that all calls share. A refusal is a
+// failure of this fallback, so a [Chain] moves on to the next.
+func Limited[T any](gate policy.Gate, fn func(ctx context.Context, cause error) (T, error)) Fallback[T] {
+	if gate == nil || fn == nil {
+		return Fallback[T]{}
+	}
+	return Fallback[T]{handle: func(ctx context.Context, req request[T]) Result[T] {
+		return work(ctx, gate, fn, req.cause)
+	}}
+}
+
+// work runs fn, behind gate if there is one.
+func work[T any](ctx context.Context, gate policy.Gate, fn func(context.Context, error) (T, error), cause error) Result[T] {
+	if ctx.Err() != nil || clock.Left(ctx) <= 0 {
+		return Result[T]{Cause: cause}
+	}
+	var value T
+	var err error
+	if gate == nil {
+		value, err = fn(ctx, cause)
+	} else {
+		value, err = runBehind(ctx, gate, fn, cause)
+	}
+	if err != nil {
+		return Result[T]{Cause: &failedError{err, cause}}
+	}
+	return Result[T]{Value: value, Degraded: true, Cause: cause}
+}
+
+func runBehind[T any](ctx context.Context, gate policy.Gate, fn func(context.Context, error) (T, error), cause error) (value T, err error) {
+	permit, err := gate.Acquire(ctx)
+	if err != nil {
+		return value, policy.Unsent(policy.Shed(err))
+	}
+	result, start := policy.Result{Outcome: policy.Panicked}, clock.Now()
+	defer func() {
+		result.Latency = clock.Latency(start)
+		gate.Release(permit, result)
+	}()
+	value, err = fn(ctx, cause)
+	result = policy.Judge(ctx, err)
+	return value, err
+}
+
+// Chain answers with the first of fallbacks that can. It stops early if the
+// caller cancels, or if one of them returns a [policy.Permanent] error, which
+// is an answer like the dependency's own. Every cache in it learns from a
+// successful call, wherever it stands.
+func Chain[T any](fallbacks ...Fallback[T]) (chain Fallback[T]) {
+	for _, fb := range fallbacks {
+		if fb.handle == nil {
+			return fb
+		}
+		chain.caches = chain.caches || fb.caches
+	}
+	if len(fallbacks) > 0 {
+		chain.handle = func(ctx context.Context, req request[T]) Result[T] { return handleAll(ctx, fallbacks, req) }
+	}
+	return chain
+}
+
+func handleAll[T any](ctx context.Context, fallbacks []Fallback[T], req request[T]) Result[T] {
+	for _, fb := range fallbacks {
+		if req.op != answer {
+			if fb.caches {
+				fb.handle(ctx, req)
+			}
+			continue
+		}
+		result := fb.handle(ctx, req)
+		if result.Degraded || isFinal(policy.Judge(ctx, result.Cause).Outcome) {
+			return result
+		}
+		req.cause = result.Cause
+	}
+	return Result[T]{Cause: req.cause}
+}
+
+// A failedError is a fallback's error, with the failures that led to it.
+type failedError struct{ err, cause error }
+
+func (e *failedError) Error() string { return e.cause.Error() + "; fallback: " + e.err.Error() }
+
+// Unwrap puts the latest failure first, so that errors.As finds the last
+// provider that was tried, and its answer outranks an earlier refusal.
+func (e *failedError) Unwrap() []error { return []error{e.err, e.cause} }

@@ -1,0 +1,190 @@
+package fallback
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// A Group lets concurrent calls for one key share one fetch. Put it outside a
+// Pipeline, so that a shared fetch takes one permit and counts as one call.
+//
+// The zero Group is ready to use. It is safe for concurrent use, and must not
+// be copied after that.
+type Group[K comparable, V any] struct {
+	mu      sync.Mutex
+	flights map[K]*flight[V]
+}
+
+type flight[V any] struct {
+	started ticket
+	// openUntil is the first caller's deadline. Without it, a stream of
+	// newcomers would keep a hung fetch alive, and its key dead, for good.
+	openUntil clock.Instant
+	cancel    context.CancelCauseFunc
+	waiters   int // Guarded by Group.mu, as is the closing of done.
+	done      chan struct{}
+
+	value    V
+	err      error
+	panicked *PanicError
+}
+
+// A PanicError is what the callers of a [Group] panic with when their shared
+// fetch panicked.
+type PanicError struct {
+	// Value is what the fetch panicked with, and Stack is where.
+	Value any
+	Stack []byte
+}
+
+func (e *PanicError) Error() string {
+	return fmt.Sprintf("seawall: a shared fetch panicked: %v\n\n%s", e.Value, e.Stack)
+}
+
+// Unwrap returns Value if that is an error.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}
+
+var errGoexit = policy.NoRetry(errors.New("seawall: a shared fetch called runtime.Goexit"))
+
+// Do returns the result of the fetch in flight for key, or starts fn as that
+// fetch. Every caller gets the same value, so treat it as read-only.
+//
+// fn runs on its own goroutine. Its context has the first caller's values, but
+// no deadline, and ends when every caller has given up; so give fn a timeout of
+// its own. Each caller returns when its own context ends. A fetch takes no new
+// callers once the first caller's deadline has passed.
+//
+// If fn panics, each caller panics with a [*PanicError]. If none is left, the
+// panic is logged with [slog.Default].
+func (g *Group[K, V]) Do(ctx context.Context, key K, fn func(context.Context) (V, error)) (value V, err error) {
+	if err := check.Call(ctx, fn == nil); err != nil {
+		return value, err
+	}
+	value, err = g.wait(ctx, key, g.join(ctx, key, fn))
+	if policy.IsShed(err) {
+		policy.ReportShed(ctx) // The fetch could tell only its first caller.
+	}
+	return value, err
+}
+
+// DoOr is [Group.Do] with a fallback, which each caller runs for itself. Prefer
+// it to wrapping Group.Do in [Do]: it tells a [Cache] when the fetch started,
+// not when the caller joined, so a late joiner cannot revive a forgotten key.
+func (g *Group[K, V]) DoOr(ctx context.Context, key K, fn func(context.Context) (V, error), fb Fallback[V]) (Result[V], error) {
+	if err := checkCall(ctx, fn == nil, fb); err != nil {
+		return Result[V]{}, err
+	}
+	if ctx.Err() != nil {
+		return fb.rescue(ctx, check.Ended(ctx))
+	}
+	f := g.join(ctx, key, fn)
+	value, err := g.wait(ctx, key, f)
+	if err != nil {
+		result, err := fb.rescue(ctx, err)
+		if policy.IsShed(err) {
+			policy.ReportShed(ctx)
+		}
+		return result, err
+	}
+	if fb.caches {
+		fb.handle(ctx, request[V]{op: remember, value: value, started: f.started})
+	}
+	return Result[V]{Value: value}, nil
+}
+
+// Forget makes the next call for key start a new fetch. Use it after a write,
+// so that later readers do not share a read which began before it.
+func (g *Group[K, V]) Forget(key K) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.flights, key)
+}
+
+func (g *Group[K, V]) join(ctx context.Context, key K, fn func(context.Context) (V, error)) *flight[V] {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if f := g.flights[key]; f != nil && (f.openUntil == clock.Never || clock.Now() < f.openUntil) {
+		f.waiters++
+		return f
+	}
+	fetchCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	f := &flight[V]{started: nextTicket(), openUntil: clock.Never, cancel: cancel, waiters: 1, done: make(chan struct{})}
+	if deadline, ok := ctx.Deadline(); ok {
+		f.openUntil = clock.At(deadline)
+	}
+	if g.flights == nil {
+		g.flights = make(map[K]*flight[V])
+	}
+	if findable(key) {
+		g.flights[key] = f
+	}
+	go g.fetch(fetchCtx, key, f, fn)
+	return f
+}
+
+func (g *Group[K, V]) fetch(ctx context.Context, key K, f *flight[V], fn func(context.Context) (V, error)) {
+	defer func() {
+		if value := recover(); value != nil {
+			f.panicked = &PanicError{value, debug.Stack()}
+		}
+		f.cancel(nil)
+		g.mu.Lock()
+		g.remove(key, f)
+		unheard := f.waiters == 0
+		close(f.done)
+		g.mu.Unlock()
+		if unheard && f.panicked != nil {
+			slog.ErrorContext(ctx, "seawall: a shared fetch panicked after its callers left", "error", f.panicked)
+		}
+	}()
+	f.err = errGoexit // Stays only if fn does not return.
+	f.value, f.err = fn(ctx)
+}
+
+func (g *Group[K, V]) wait(ctx context.Context, key K, f *flight[V]) (value V, err error) {
+	select {
+	case <-f.done:
+	case <-ctx.Done():
+		if err := check.Ended(ctx); g.leave(key, f, err) {
+			return value, err
+		}
+	}
+	if f.panicked != nil {
+		panic(f.panicked)
+	}
+	return f.value, f.err
+}
+
+// leave gives up on f, and reports false if f has finished after all.
+func (g *Group[K, V]) leave(key K, f *flight[V], why error) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	select {
+	case <-f.done:
+		return false
+	default:
+	}
+	if f.waiters--; f.waiters == 0 {
+		g.remove(key, f)
+		f.cancel(why) // The cause lets a breaker tell a hang from a cancellation.
+	}
+	return true
+}
+
+// remove leaves alone a newer flight that has taken f's place.
+func (g *Group[K, V]) remove(key K, f *flight[V]) {
+	if g.flights[key] == f {
+		delete(g.flights, key)
+	}
+}
