@@ -1,0 +1,107 @@
+package ratelimit
+
+import (
+	"container/heap"
+	"context"
+	"hash/maphash"
+	"time"
+)
+
+type contextKey struct{}
+
+// WithKey returns a context whose calls count against key's own limit, such as
+// a tenant's. Calls without a key share the limit of the empty key. A Limiter
+// without a KeyRate ignores it.
+func WithKey(ctx context.Context, key string) context.Context {
+	return context.WithValue(ctx, contextKey{}, key)
+}
+
+// A keyTable holds a bucket for each key. It forgets only a full bucket, which
+// is the same as a new one, so no flood of keys can reset a limit.
+type keyTable struct {
+	// Keys are held as hashes, so that a long key costs no more than a short
+	// one. The seed is secret, so nobody can choose keys that collide.
+	seed    maphash.Seed
+	entries map[uint64]*keyEntry
+	byFull  keyHeap
+}
+
+type keyEntry struct {
+	bucket
+	hash uint64
+	// notFullBefore is corrected only when room is needed, which keeps the heap
+	// off the path of a known key.
+	notFullBefore time.Time
+}
+
+func (t *keyTable) hashOf(ctx context.Context) uint64 {
+	key, _ := ctx.Value(contextKey{}).(string)
+	return maphash.String(t.seed, key)
+}
+
+// find returns the key's bucket. If there is no room for one, it returns nil
+// and the time until there may be.
+func (t *keyTable) find(now time.Time, hash uint64, config *Config) (*bucket, time.Duration) {
+	if entry, ok := t.entries[hash]; ok {
+		return &entry.bucket, 0
+	}
+	if wait := t.shrinkTo(now, config.MaxKeys-1); wait > 0 {
+		return nil, wait
+	}
+	if t.entries == nil {
+		t.entries = make(map[uint64]*keyEntry)
+	}
+	entry := &keyEntry{bucket: newBucket(config.KeyRate, config.KeyBurst), hash: hash}
+	entry.notFullBefore = now.Add(entry.timeFor(1))
+	t.entries[hash] = entry
+	heap.Push(&t.byFull, entry)
+	return &entry.bucket, 0
+}
+
+// shrinkTo forgets full buckets until size remain. It returns zero, or the time
+// until it could go on.
+func (t *keyTable) shrinkTo(now time.Time, size int) time.Duration {
+	for len(t.byFull) > size {
+		first := t.byFull[0]
+		if first.notFullBefore.After(now) {
+			return first.notFullBefore.Sub(now)
+		}
+		if first.notFullBefore = first.fullAt(now); first.notFullBefore.After(now) {
+			heap.Fix(&t.byFull, 0)
+			continue
+		}
+		delete(t.entries, first.hash)
+		heap.Pop(&t.byFull)
+	}
+	return 0
+}
+
+func (t *keyTable) tune(now time.Time, config *Config) {
+	for _, entry := range t.byFull {
+		if config.KeyRate == 0 {
+			entry.admitAll(now)
+			continue
+		}
+		entry.tune(now, config.KeyRate, config.KeyBurst, errKeyLimited)
+		entry.notFullBefore = now
+	}
+	if config.KeyRate == 0 {
+		t.entries, t.byFull = nil, nil
+	}
+	t.shrinkTo(now, config.MaxKeys)
+}
+
+type keyHeap []*keyEntry
+
+func (h keyHeap) Len() int           { return len(h) }
+func (h keyHeap) Less(i, j int) bool { return h[i].notFullBefore.Before(h[j].notFullBefore) }
+func (h keyHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *keyHeap) Push(entry any)    { *h = append(*h, entry.(*keyEntry)) }
+
+func (h *keyHeap) Pop() any {
+	last := len(*h) - 1
+	entry := (*h)[last]
+	(*h)[last] = nil
+	*h = (*h)[:last]
+	return entry
+}

@@ -1,0 +1,233 @@
+// Package ratelimit holds attempts to a rate: one for all callers, one for each
+// key (such as a tenant), or both.
+//
+// An attempt over the limit is refused at once, or waits its turn for a bounded
+// time. One whose turn would come too late is refused without waiting, and one
+// that gives up leaves its turn to the next.
+package ratelimit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// ErrLimited matches every refusal, under [errors.Is]. A refusal is marked with
+// [policy.Shed], and with [policy.RetryAfter] for the time until a token is due.
+var ErrLimited = policy.Shed(errors.New("rate limit exceeded"))
+
+var (
+	errKeyLimited  = fmt.Errorf("%w for this key", ErrLimited)
+	errTooManyKeys = fmt.Errorf("%w: every one of RateLimit.MaxKeys keys is in use", ErrLimited)
+)
+
+func retryAfter(refusal error, wait time.Duration) error {
+	return policy.RetryAfter(refusal, max(wait, 1))
+}
+
+// A Limiter admits attempts at a steady rate. It is safe for concurrent use.
+type Limiter struct {
+	epoch time.Time
+	keyed atomic.Bool // Lets a Limiter without keys skip the search of the context.
+
+	mu       sync.Mutex
+	config   Config
+	overall  bucket
+	keys     keyTable
+	waiting  int
+	admitted uint64
+	refused  uint64
+}
+
+var _ policy.Gate = (*Limiter)(nil)
+
+// New returns a Limiter that has its whole burst to give.
+func New(config Config) (*Limiter, error) {
+	l := &Limiter{epoch: time.Now(), keys: keyTable{seed: maphash.MakeSeed()}}
+	if err := l.Update(config); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Update changes the settings, or nothing if one is bad. Tokens already spent
+// stay spent. A waiter whose turn would now come too late is refused.
+func (l *Limiter) Update(config Config) error {
+	if err := config.Validate(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, old := l.now(), l.config
+	config = config.withDefaults()
+	l.config = config
+	l.keyed.Store(config.KeyRate > 0)
+
+	switch {
+	case config.Rate == 0:
+		l.overall.admitAll(now)
+	case old.Rate == 0:
+		l.overall = newBucket(config.Rate, config.Burst)
+	default:
+		l.overall.tune(now, config.Rate, config.Burst, ErrLimited)
+	}
+	if config.KeyRate != old.KeyRate || config.KeyBurst != old.KeyBurst || config.MaxKeys != old.MaxKeys {
+		l.keys.tune(now, &config)
+	}
+	return nil
+}
+
+// now costs one read of the clock, where time.Now costs two.
+func (l *Limiter) now() time.Time { return l.epoch.Add(time.Since(l.epoch)) }
+
+// Run calls fn if the limit admits it, and returns fn's error or the refusal.
+func (l *Limiter) Run(ctx context.Context, fn func(context.Context) error) error {
+	if err := check.Call(ctx, fn == nil); err != nil {
+		return err
+	}
+	if _, err := l.acquire(ctx, clock.Forever); err != nil {
+		return err
+	}
+	return fn(ctx)
+}
+
+// Acquire takes a token, waiting no longer than MaxWait and ctx allow.
+func (l *Limiter) Acquire(ctx context.Context) (policy.Permit, error) {
+	permit, _, err := l.AcquireWithin(ctx, clock.Forever)
+	return permit, err
+}
+
+// AcquireWithin is Acquire that also waits no longer than limit, and so not at
+// all if limit is zero. waited is zero unless it blocked.
+func (l *Limiter) AcquireWithin(ctx context.Context, limit time.Duration) (permit policy.Permit, waited time.Duration, err error) {
+	if err := check.Call(ctx, false); err != nil {
+		return 0, 0, err
+	}
+	waited, err = l.acquire(ctx, limit)
+	return 0, waited, err
+}
+
+// Release does nothing: a token is spent however its attempt ends. It makes a
+// Limiter a [policy.Gate].
+func (l *Limiter) Release(policy.Permit, policy.Result) {}
+
+// A request is one attempt on its way through the buckets.
+type request struct {
+	ctx        context.Context
+	limit      time.Duration
+	start, now time.Time
+}
+
+func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Duration, error) {
+	var hash uint64
+	keyed := l.keyed.Load()
+	if keyed {
+		hash = l.keys.hashOf(ctx)
+	}
+
+	l.mu.Lock()
+	now := l.now()
+	r := request{ctx: ctx, limit: min(limit, l.config.MaxWait), start: now, now: now}
+	var err error
+	if keyed && l.config.KeyRate > 0 {
+		err = l.takeForKey(&r, hash)
+	} else {
+		err = l.takeOverall(&r)
+	}
+	if err == nil {
+		l.admitted++
+	} else if errors.Is(err, ErrLimited) {
+		l.refused++
+	}
+	l.mu.Unlock()
+	return r.now.Sub(r.start), err
+}
+
+// The key's limit comes first, so that a noisy key never queues for, or spends,
+// what all keys share.
+func (l *Limiter) takeForKey(r *request, hash uint64) error {
+	own, wait := l.keys.find(r.now, hash, &l.config)
+	if own == nil {
+		return retryAfter(errTooManyKeys, wait)
+	}
+	if err := l.take(r, own, errKeyLimited); err != nil {
+		return err
+	}
+	err := l.takeOverall(r)
+	if err != nil {
+		own.add(r.now, 1)
+	}
+	return err
+}
+
+func (l *Limiter) takeOverall(r *request) error {
+	if l.config.Rate == 0 {
+		return nil
+	}
+	return l.take(r, &l.overall, ErrLimited)
+}
+
+// take is called with the lock held, and lets go of it while it waits.
+func (l *Limiter) take(r *request, b *bucket, refusal error) error {
+	if b.tokens.AllowN(r.now, 1) {
+		return nil
+	}
+	wait, left := b.delay(r.now), r.limit-r.now.Sub(r.start)
+	if left > 0 {
+		// A token that comes at the very deadline is of no use.
+		left = min(left, clock.Left(r.ctx)-1)
+	}
+	if left <= 0 || wait > left {
+		return retryAfter(refusal, wait)
+	}
+
+	w := b.join(r.now, r.now.Add(left), &l.mu, l.now)
+	l.waiting++
+	l.mu.Unlock()
+	select {
+	case <-w.decided:
+	case <-r.ctx.Done():
+	}
+	ended := check.Ended(r.ctx)
+	l.mu.Lock()
+	l.waiting--
+	r.now = l.now()
+	if ended != nil {
+		b.leave(r.now, w)
+		return ended
+	}
+	return w.err
+}
+
+// A Snapshot is a Limiter's state at one moment.
+type Snapshot struct {
+	// Config is the settings in force, with the defaults filled in.
+	Config Config
+	// Tokens is how many attempts Rate would admit at once.
+	Tokens float64
+	// Waiting is how many attempts are waiting for their turn.
+	Waiting int
+	// Keys is how many keys are remembered.
+	Keys int
+	// Admitted and Refused count attempts since New.
+	Admitted, Refused uint64
+}
+
+// Snapshot returns the present state.
+func (l *Limiter) Snapshot() Snapshot {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := Snapshot{Config: l.config, Waiting: l.waiting, Keys: len(l.keys.entries), Admitted: l.admitted, Refused: l.refused}
+	if l.config.Rate > 0 {
+		s.Tokens = max(l.overall.tokens.TokensAt(l.now()), 0)
+	}
+	return s
+}
