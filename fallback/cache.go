@@ -3,6 +3,7 @@ package fallback
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"sync"
 	"time"
 
@@ -14,8 +15,8 @@ import (
 
 // CacheConfig bounds a [Cache].
 type CacheConfig struct {
-	// MaxEntries is how many keys have a value. Past it, the key least recently
-	// fetched or served is dropped. The default is 10,000, the most 100 million.
+	// MaxEntries is how many keys have a value. Past it, a key that was not
+	// used lately is dropped. The default is 10,000, and the most 100 million.
 	MaxEntries int
 	// MaxAge is the age past which a value is not served. The default is 1 hour.
 	MaxAge time.Duration
@@ -39,22 +40,16 @@ const (
 type Cache[K comparable, V any] struct {
 	maxEntries int
 	maxAge     time.Duration
+	values     table[K, V]
 
-	mu     sync.Mutex
-	values *simplelru.LRU[K, *cached[V]]
+	mu sync.Mutex // Guards the fields below, and the set of keys in values.
 	// forgotten says when keys were forgotten, so that a call which started
 	// earlier cannot bring one back. It is apart from values, so that a flood of
 	// "not found" answers pushes no good value out.
 	forgotten *simplelru.LRU[K, ticket]
-	// The latest tickets that the two lists have dropped. A call older than
+	// The latest tickets that values and forgotten have dropped. A call older than
 	// these may add no key, since nothing is left to compare it with.
 	valuesFloor, forgottenFloor ticket
-}
-
-type cached[V any] struct {
-	value     V
-	started   ticket
-	fetchedAt clock.Instant
 }
 
 // NewCache returns an empty Cache, or an error that names each bad setting.
@@ -66,8 +61,8 @@ func NewCache[K comparable, V any](cfg CacheConfig) (*Cache[K, V], error) {
 		return nil, err
 	}
 	c := &Cache[K, V]{maxEntries: cmp.Or(cfg.MaxEntries, defaultMaxEntries), maxAge: cmp.Or(cfg.MaxAge, defaultMaxAge)}
+	c.values.seed = maphash.MakeSeed()
 	// NewLRU fails only for a size below 1.
-	c.values, _ = simplelru.NewLRU[K, *cached[V]](c.maxEntries, nil)
 	c.forgotten, _ = simplelru.NewLRU(forgottenKeys, func(_ K, at ticket) { c.forgottenFloor = at })
 	return c, nil
 }
@@ -77,7 +72,7 @@ func NewCache[K comparable, V any](cfg CacheConfig) (*Cache[K, V], error) {
 // it fails, the kept value is served. If the dependency answers no, the key is
 // forgotten, as by [Cache.Forget].
 func (c *Cache[K, V]) For(key K) Fallback[V] {
-	if c == nil || c.values == nil {
+	if c == nil || c.forgotten == nil {
 		return Fallback[V]{}
 	}
 	return Fallback[V]{caches: true, handle: func(_ context.Context, req request[V]) (result Result[V]) {
@@ -101,7 +96,7 @@ func (c *Cache[K, V]) Forget(key K) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.values.Remove(key)
+	c.values.remove(key)
 	c.forgotten.Add(key, nextTicket())
 }
 
@@ -109,42 +104,33 @@ func (c *Cache[K, V]) Forget(key K) {
 func (c *Cache[K, V]) Len() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.values.Len()
+	return len(c.values.ring)
 }
 
 func (c *Cache[K, V]) answer(key K, cause error) Result[V] {
-	now := clock.Now()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	entry, ok := c.values.Get(key)
-	if !ok || now.Sub(entry.fetchedAt) > c.maxAge {
-		return Result[V]{Cause: cause}
+	if kept, found := c.values.get(key); found {
+		if age := clock.Now().Sub(kept.fetchedAt); age <= c.maxAge {
+			return Result[V]{Value: kept.value, Degraded: true, Cause: cause, Age: age}
+		}
 	}
-	return Result[V]{Value: entry.value, Degraded: true, Cause: cause, Age: max(now.Sub(entry.fetchedAt), 0)}
+	return Result[V]{Cause: cause}
 }
 
 func (c *Cache[K, V]) remember(key K, value V, started ticket) {
 	fresh := cached[V]{value, started, clock.Now()}
+	if c.values.replace(key, fresh) {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if entry, ok := c.values.Get(key); ok {
-		if started > entry.started {
-			*entry = fresh
-		}
-		return
+	switch {
+	case c.values.replace(key, fresh): // Another call added it meanwhile.
+	case started < c.valuesFloor || !c.mayAdd(key, started):
+	case len(c.values.ring) < c.maxEntries:
+		c.values.add(key, fresh)
+	default:
+		c.valuesFloor = max(c.valuesFloor, c.values.displace(key, fresh))
 	}
-	if started < c.valuesFloor || !c.mayAdd(key, started) {
-		return
-	}
-	var entry *cached[V]
-	if c.values.Len() < c.maxEntries {
-		entry = new(cached[V])
-	} else {
-		_, entry, _ = c.values.RemoveOldest()
-		c.valuesFloor = max(c.valuesFloor, entry.started)
-	}
-	*entry = fresh
-	c.values.Add(key, entry)
 }
 
 // mayAdd reports whether key is sure not to have been forgotten since started.

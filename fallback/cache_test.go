@@ -171,13 +171,28 @@ func TestCacheAgreesWithAModel(t *testing.T) {
 	})
 }
 
-func TestCacheDropsTheLeastRecentlyUsedKey(t *testing.T) {
+func TestCacheDropsAKeyThatWasNotUsedLately(t *testing.T) {
 	cache := newCache(t, fallback.CacheConfig{MaxEntries: 2})
 	put(t, cache, "a", "1")
 	put(t, cache, "b", "2")
 	served(t, cache, "a")
 	put(t, cache, "c", "3")
 	assert.Equal(t, []string{"1", "", "3"}, []string{served(t, cache, "a"), served(t, cache, "b"), served(t, cache, "c")})
+}
+
+func TestCacheHoldsExactlyMaxEntriesAndKeepsBusyKeysThroughAFlood(t *testing.T) {
+	cache := newCache(t, fallback.CacheConfig{MaxEntries: 1000})
+	for i := range 1000 {
+		put(t, cache, strconv.Itoa(i), "v")
+	}
+	assert.Len(t, cache.Snapshot(), 1000)
+	for i := range 10_000 {
+		put(t, cache, "once "+strconv.Itoa(i), "v")
+		if i%500 == 0 {
+			require.Equal(t, "v", served(t, cache, "7"))
+		}
+	}
+	assert.Len(t, cache.Snapshot(), 1000)
 }
 
 func TestAMillionKeysLeaveMemoryAtItsBound(t *testing.T) {

@@ -15,17 +15,16 @@ type Entry[K comparable, V any] struct {
 	FetchedAt time.Time `json:"fetched_at"`
 }
 
-// Snapshot returns the values that are young enough to serve, from the least
-// recently used to the most. Calls that use the Cache wait while it copies.
+// Snapshot returns the values that are young enough to serve, in no set order.
+// Calls that add or forget a key wait while it copies.
 func (c *Cache[K, V]) Snapshot() []Entry[K, V] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	wall := time.Now()
-	now, keys := clock.At(wall), c.values.Keys()
-	entries := make([]Entry[K, V], 0, len(keys))
-	for i, entry := range c.values.Values() {
-		if age := now.Sub(entry.fetchedAt); age <= c.maxAge {
-			entries = append(entries, Entry[K, V]{keys[i], entry.value, wall.Add(-age).UTC()})
+	entries := make([]Entry[K, V], 0, len(c.values.ring))
+	for key, kept := range c.values.all {
+		if age := clock.At(wall).Sub(kept.fetchedAt); age <= c.maxAge {
+			entries = append(entries, Entry[K, V]{key, kept.value, wall.Add(-age).UTC()})
 		}
 	}
 	return entries
@@ -48,19 +47,16 @@ func (c *Cache[K, V]) Restore(entries []Entry[K, V]) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	wall := time.Now()
-	added := entries[:0]
 	for _, e := range entries {
 		age := max(wall.Sub(e.FetchedAt), 0) // The clock that wrote it may have been ahead.
-		if age > c.maxAge || c.values.Len() == c.maxEntries {
+		if age > c.maxAge || len(c.values.ring) == c.maxEntries {
 			break
 		}
-		if !c.values.Contains(e.Key) && c.mayAdd(e.Key, 0) {
-			c.values.Add(e.Key, &cached[V]{value: e.Value, fetchedAt: clock.At(wall).Add(-age)})
-			added = append(added, e)
+		// With no ticket, it counts as older than every call, and replaces nothing.
+		restored := cached[V]{value: e.Value, fetchedAt: clock.At(wall).Add(-age)}
+		if !c.values.replace(e.Key, restored) && c.mayAdd(e.Key, restored.started) {
+			c.values.add(e.Key, restored)
 		}
-	}
-	for _, e := range slices.Backward(added) {
-		c.values.Get(e.Key) // Leaves the newest as the last to be dropped.
 	}
 	return nil
 }
