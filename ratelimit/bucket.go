@@ -33,6 +33,9 @@ type waiter struct {
 	decided  chan struct{}
 }
 
+// A refusal words the error for a caller whose turn is wait away.
+type refusal func(wait time.Duration) error
+
 func newBucket(perSecond float64, burst int) bucket {
 	return bucket{tokens: rate.NewLimiter(rate.Limit(perSecond), burst)}
 }
@@ -71,12 +74,12 @@ func (b *bucket) add(now time.Time, n int) {
 
 // join takes a token on credit, and queues the caller until it is paid for.
 // The queue's timer holds lock while it serves.
-func (b *bucket) join(now, deadline time.Time, lock sync.Locker, clock func() time.Time) *waiter {
+func (b *bucket) join(now, deadline time.Time, lock sync.Locker, readClock func() time.Time) *waiter {
 	if b.queue == nil {
 		b.queue = &queue{timer: time.AfterFunc(b.delay(now), func() {
 			lock.Lock()
 			defer lock.Unlock()
-			b.serve(clock())
+			b.serve(readClock())
 		})}
 	}
 	b.tokens.ReserveN(now, 1)
@@ -121,7 +124,7 @@ func (b *bucket) serve(now time.Time) {
 
 // tune changes the rate and the burst, and refuses each waiter whose turn would
 // now come too late.
-func (b *bucket) tune(now time.Time, perSecond float64, burst int, refusal error) {
+func (b *bucket) tune(now time.Time, perSecond float64, burst int, refuse refusal) {
 	b.tokens.SetLimitAt(now, rate.Limit(perSecond))
 	b.tokens.SetBurstAt(now, burst)
 	b.serve(now)
@@ -134,7 +137,7 @@ func (b *bucket) tune(now time.Time, perSecond float64, burst int, refusal error
 		w := place.Value.(*waiter)
 		place = place.Next()
 		if wait := b.timeFor(owed); wait > w.deadline.Sub(now) {
-			b.decide(w, retryAfter(refusal, wait))
+			b.decide(w, refuse(wait))
 			refused++
 		} else {
 			owed++

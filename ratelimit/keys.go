@@ -77,16 +77,15 @@ func (t *keyTable) shrinkTo(now time.Time, size int) time.Duration {
 }
 
 func (t *keyTable) tune(now time.Time, config *Config) {
-	for _, entry := range t.byFull {
-		if config.KeyRate == 0 {
-			entry.admitAll(now)
-			continue
-		}
-		entry.tune(now, config.KeyRate, config.KeyBurst, errKeyLimited)
-		entry.notFullBefore = now
-	}
 	if config.KeyRate == 0 {
+		for _, entry := range t.byFull {
+			entry.admitAll(now)
+		}
 		t.entries, t.byFull = nil, nil
+	}
+	for _, entry := range t.byFull {
+		entry.tune(now, config.KeyRate, config.KeyBurst, refuseKey)
+		entry.notFullBefore = now
 	}
 	t.shrinkTo(now, config.MaxKeys)
 }

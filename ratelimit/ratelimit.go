@@ -29,22 +29,24 @@ var (
 	errTooManyKeys = fmt.Errorf("%w: every one of RateLimit.MaxKeys keys is in use", ErrLimited)
 )
 
-func retryAfter(refusal error, wait time.Duration) error {
-	return policy.RetryAfter(refusal, max(wait, 1))
-}
+func retryAfter(err error, wait time.Duration) error { return policy.RetryAfter(err, max(wait, 1)) }
+
+func refuseKey(wait time.Duration) error { return retryAfter(errKeyLimited, wait) }
 
 // A Limiter admits attempts at a steady rate. It is safe for concurrent use.
 type Limiter struct {
 	epoch time.Time
 	keyed atomic.Bool // Lets a Limiter without keys skip the search of the context.
 
-	mu       sync.Mutex
-	config   Config
-	overall  bucket
-	keys     keyTable
-	waiting  int
-	admitted uint64
-	refused  uint64
+	mu             sync.Mutex
+	config         Config
+	overall        bucket
+	keys           keyTable
+	waiting        int
+	lease          Lease
+	admitted       uint64
+	refusedOverall uint64
+	refusedByKey   uint64
 }
 
 var _ policy.Gate = (*Limiter)(nil)
@@ -71,13 +73,13 @@ func (l *Limiter) Update(config Config) error {
 	l.config = config
 	l.keyed.Store(config.KeyRate > 0)
 
-	switch {
+	switch perSecond, burst := l.inForce(); {
 	case config.Rate == 0:
 		l.overall.admitAll(now)
 	case old.Rate == 0:
-		l.overall = newBucket(config.Rate, config.Burst)
+		l.overall = newBucket(perSecond, burst)
 	default:
-		l.overall.tune(now, config.Rate, config.Burst, ErrLimited)
+		l.overall.tune(now, perSecond, burst, l.refuseOverall)
 	}
 	if config.KeyRate != old.KeyRate || config.KeyBurst != old.KeyBurst || config.MaxKeys != old.MaxKeys {
 		l.keys.tune(now, &config)
@@ -144,8 +146,6 @@ func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Durati
 	}
 	if err == nil {
 		l.admitted++
-	} else if errors.Is(err, ErrLimited) {
-		l.refused++
 	}
 	l.mu.Unlock()
 	return r.now.Sub(r.start), err
@@ -156,9 +156,10 @@ func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Durati
 func (l *Limiter) takeForKey(r *request, hash uint64) error {
 	own, wait := l.keys.find(r.now, hash, &l.config)
 	if own == nil {
+		l.refusedByKey++
 		return retryAfter(errTooManyKeys, wait)
 	}
-	if err := l.take(r, own, errKeyLimited); err != nil {
+	if err := l.take(r, own, refuseKey, &l.refusedByKey); err != nil {
 		return err
 	}
 	err := l.takeOverall(r)
@@ -172,11 +173,11 @@ func (l *Limiter) takeOverall(r *request) error {
 	if l.config.Rate == 0 {
 		return nil
 	}
-	return l.take(r, &l.overall, ErrLimited)
+	return l.take(r, &l.overall, l.refuseOverall, &l.refusedOverall)
 }
 
 // take is called with the lock held, and lets go of it while it waits.
-func (l *Limiter) take(r *request, b *bucket, refusal error) error {
+func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) error {
 	if b.tokens.AllowN(r.now, 1) {
 		return nil
 	}
@@ -186,7 +187,8 @@ func (l *Limiter) take(r *request, b *bucket, refusal error) error {
 		left = min(left, clock.Left(r.ctx)-1)
 	}
 	if left <= 0 || wait > left {
-		return retryAfter(refusal, wait)
+		*refused++
+		return refuse(wait)
 	}
 
 	w := b.join(r.now, r.now.Add(left), &l.mu, l.now)
@@ -204,6 +206,9 @@ func (l *Limiter) take(r *request, b *bucket, refusal error) error {
 		b.leave(r.now, w)
 		return ended
 	}
+	if w.err != nil {
+		*refused++
+	}
 	return w.err
 }
 
@@ -217,15 +222,21 @@ type Snapshot struct {
 	Waiting int
 	// Keys is how many keys are remembered.
 	Keys int
-	// Admitted and Refused count attempts since New.
-	Admitted, Refused uint64
+	// Admitted and Refused count attempts since New. RefusedByKey is the part of
+	// Refused that KeyRate or MaxKeys turned away.
+	Admitted, Refused, RefusedByKey uint64
+	// Lease is the part of Rate and Burst that this process has, if it shares them.
+	Lease Lease
 }
 
 // Snapshot returns the present state.
 func (l *Limiter) Snapshot() Snapshot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := Snapshot{Config: l.config, Waiting: l.waiting, Keys: len(l.keys.entries), Admitted: l.admitted, Refused: l.refused}
+	s := Snapshot{
+		Config: l.config, Lease: l.lease, Waiting: l.waiting, Keys: len(l.keys.entries),
+		Admitted: l.admitted, Refused: l.refusedOverall + l.refusedByKey, RefusedByKey: l.refusedByKey,
+	}
 	if l.config.Rate > 0 {
 		s.Tokens = max(l.overall.tokens.TokensAt(l.now()), 0)
 	}
