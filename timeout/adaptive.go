@@ -1,0 +1,94 @@
+package timeout
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/latency"
+	"github.com/seawall-go/seawall/policy"
+)
+
+const (
+	// Fewer samples than this have no 99th percentile.
+	minSamples = 100
+	// The timeout rises by at most half in this time, so a short brownout cannot drag it up.
+	riseEvery = 10 * time.Second
+	// After a timeout, one attempt this often gets the full Attempt. Only these
+	// scouts can show that a dependency is slower but well.
+	scoutEvery = time.Second
+	// This many scouts in a row, with no ordinary success between, prove it.
+	scoutsToRelearn = 5
+)
+
+// A learner derives the attempt timeout from successes alone. An outage has
+// none, so it moves nothing.
+type learner struct {
+	latencies atomic.Pointer[latency.Histogram]
+	limit     atomic.Int64 // Zero until there are enough samples.
+	movedAt   atomic.Int64
+	scoutAt   atomic.Int64 // When the next scout may go; zero while none is wanted.
+	scoutsWon atomic.Int32
+}
+
+func newLearner() *learner {
+	l := new(learner)
+	l.latencies.Store(new(latency.Histogram))
+	return l
+}
+
+func (l *learner) within(cfg *Config) time.Duration {
+	if limit := time.Duration(l.limit.Load()); limit > 0 {
+		return min(max(limit, cfg.MinAttempt), cfg.Attempt)
+	}
+	return cfg.Attempt
+}
+
+func (l *learner) scoutIsDue() bool {
+	at := l.scoutAt.Load()
+	if at == 0 {
+		return false
+	}
+	now := clock.Now()
+	return now >= clock.Instant(at) && l.scoutAt.CompareAndSwap(at, int64(now.Add(scoutEvery)))
+}
+
+func (l *learner) observe(result policy.Result, cfg *Config) {
+	switch {
+	case result.Outcome == policy.TimedOut:
+		l.scoutAt.CompareAndSwap(0, int64(clock.Now()))
+	case !result.Outcome.IsSuccess() || result.Latency == 0:
+	case result.Latency <= l.within(cfg):
+		if l.scoutAt.Load() != 0 {
+			l.scoutAt.Store(0)
+			l.scoutsWon.Store(0)
+		}
+		l.learn(result.Latency, cfg)
+	case l.scoutsWon.Add(1) >= scoutsToRelearn:
+		l.scoutsWon.Store(0)
+		l.latencies.Store(new(latency.Histogram))
+		l.limit.Store(0)
+	default:
+		l.learn(result.Latency, cfg)
+	}
+}
+
+func (l *learner) learn(sample time.Duration, cfg *Config) {
+	latencies := l.latencies.Load()
+	latencies.Record(sample)
+	recent := latencies.Cached()
+	if recent.Samples < minSamples {
+		return
+	}
+	target, limit := recent.SuggestedTimeout(), time.Duration(l.limit.Load())
+	switch {
+	case target == limit:
+	case limit == 0 || target <= max(limit, cfg.MinAttempt):
+		l.limit.Store(int64(target))
+		l.movedAt.Store(int64(clock.Now()))
+	case clock.Now().Sub(clock.Instant(l.movedAt.Load())) >= riseEvery:
+		inForce := l.within(cfg)
+		l.limit.Store(int64(min(target, inForce+inForce/2)))
+		l.movedAt.Store(int64(clock.Now()))
+	}
+}
