@@ -1,0 +1,154 @@
+// Package retry tries a failed call again, with exponential backoff, full
+// jitter, and a budget that keeps retries from becoming a storm.
+//
+// The marks of package policy say which errors are worth another attempt.
+package retry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/budget"
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// The reasons to stop retrying. The error of a call matches one of them and
+// also the last attempt's error.
+var (
+	// ErrMaxAttempts means that MaxAttempts were made, or that Backoff said stop.
+	ErrMaxAttempts = errors.New("no attempts left")
+	// ErrNoTime means that the next wait would outlast the deadline or MaxRetryAfter.
+	ErrNoTime = errors.New("no time left for another attempt")
+	// ErrBudget means that the [Budget] is empty. It is marked shed.
+	ErrBudget = policy.Shed(errors.New("retry budget is empty"))
+)
+
+// strainedCost is the price of a retry while the dependency shows strain, when
+// more load is the last thing that it needs.
+const strainedCost = 5
+
+// A Retrier retries calls, which share its budget. It is safe for concurrent use.
+type Retrier struct {
+	settings atomic.Pointer[settings]
+	budget   budget.Bucket
+}
+
+// New returns a Retrier, or an error that names each bad setting.
+func New(cfg Config) (*Retrier, error) {
+	r := new(Retrier)
+	if err := r.Update(cfg); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Update changes the settings. What was spent of the budget stays spent. After
+// an error nothing has changed.
+func (r *Retrier) Update(cfg Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	s := cfg.withDefaults()
+	r.budget.Resize(s.Budget.Burst, s.Budget.Ratio)
+	r.settings.Store(s)
+	return nil
+}
+
+// Run calls fn until it succeeds, fails in a way that another attempt cannot
+// help, or runs out of attempts, time or budget.
+func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error {
+	if err := check.Call(ctx, fn == nil); err != nil {
+		return err
+	}
+	var schedule Schedule
+	for attempts := 1; ; attempts++ {
+		err := fn(ctx)
+		result := policy.Judge(ctx, err)
+		if result.Outcome.IsSuccess() {
+			r.Earn()
+			return stopped(attempts, nil, err)
+		}
+		if !result.Retryable() {
+			return stopped(attempts, check.Ended(ctx), err)
+		}
+		wait, reason := r.Next(&schedule, Failure{Result: result, Attempts: attempts, Left: clock.Left(ctx)})
+		if reason != nil {
+			return stopped(attempts, reason, err)
+		}
+		events.Notify(ctx, r.settings.Load().Observer,
+			policy.Event{Kind: policy.EventRetry, Attempt: attempts, Outcome: result.Outcome, Delay: wait, Err: err})
+		if !clock.Sleep(ctx, wait) {
+			return stopped(attempts, check.Ended(ctx), err)
+		}
+	}
+}
+
+func stopped(attempts int, reason, last error) error {
+	switch {
+	case last == nil:
+		return nil
+	case reason != nil:
+		return fmt.Errorf("%w after attempt %d: %w", reason, attempts, last)
+	case attempts > 1:
+		// A join hides an Unsent mark, which says nothing of the earlier attempts.
+		return errors.Join(last)
+	}
+	return last
+}
+
+// A Failure describes a call whose latest attempt failed and may be retried.
+type Failure struct {
+	Result policy.Result
+	// Attempts is how many the call has made.
+	Attempts int
+	// Left is the time until the call's deadline.
+	Left time.Duration
+	// Strained says that the dependency seems short of capacity.
+	Strained bool
+}
+
+// Next pays for a retry and returns how long to wait before it, or returns the
+// reason to stop. It, [Retrier.Earn] and [Retrier.Spend] are the steps of Run,
+// for code that has a loop of its own.
+func (r *Retrier) Next(schedule *Schedule, f Failure) (time.Duration, error) {
+	s := r.settings.Load()
+	if f.Attempts >= s.MaxAttempts {
+		return 0, ErrMaxAttempts
+	}
+	wait, err := schedule.next(&s.Config, f.Result, f.Left)
+	if err != nil {
+		return 0, err
+	}
+	cost := 1
+	if f.Strained && s.strainCostsMore {
+		cost = strainedCost
+	}
+	if !r.budget.Spend(cost) {
+		return 0, ErrBudget
+	}
+	return wait, nil
+}
+
+// Earn adds a success to the budget.
+func (r *Retrier) Earn() { r.budget.Earn() }
+
+// Spend pays for one extra attempt that is not a retry, such as a hedge, and
+// reports whether the budget had enough.
+func (r *Retrier) Spend() bool { return r.budget.Spend(1) }
+
+// A Snapshot is a Retrier's state at one moment.
+type Snapshot struct {
+	// Config holds the settings, with defaults filled in.
+	Config Config
+	// Tokens is how many retries the budget could pay for now.
+	Tokens float64
+}
+
+// Snapshot returns the present state.
+func (r *Retrier) Snapshot() Snapshot { return Snapshot{r.settings.Load().Config, r.budget.Tokens()} }
