@@ -1,0 +1,56 @@
+package breaker
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	shortestStreak, longestStreak = 5, 30
+
+	firstOpenFor, laterOpenFor = 2 * time.Second, 4 * time.Second
+
+	// Under heavy traffic a probe is a tiny share of the load, so with no OpenFor
+	// set, this many refusals bring it forward, though never before soonestProbe.
+	refusalsPerProbe = 100
+	soonestProbe     = 250 * time.Millisecond
+)
+
+// flakiness is a moving average of how often calls fail, as of the last
+// success. The streak under way is left out, or an outage would excuse itself.
+type flakiness float64
+
+func (f flakiness) afterSuccess(streak int) flakiness {
+	const keep, negligible = 0.9, 0.001
+	f = keep * (1 - (1-f)*flakiness(math.Pow(keep, float64(streak))))
+	if f < negligible {
+		return 0
+	}
+	return f
+}
+
+// streakLimit is the streak that chance would bring once in 10⁸ calls.
+func (f flakiness) streakLimit() int {
+	return int(min(max(math.Ceil(-8/math.Log10(float64(f))), shortestStreak), longestStreak))
+}
+
+// openTime doubles with each failed probe. Unless it was set, it is jittered,
+// so that a fleet does not probe in step.
+func openTime(cfg *Config, reopens int) time.Duration {
+	most := cmp.Or(cfg.MaxOpenFor, cfg.OpenFor, laterOpenFor)
+	d := cmp.Or(cfg.OpenFor, firstOpenFor)
+	if d > most>>reopens {
+		d = most
+	} else {
+		d <<= reopens
+	}
+	if cfg.OpenFor > 0 {
+		return d
+	}
+	if cfg.MaxOpenFor > 0 {
+		d = min(d, most/3*2+1)
+	}
+	return d/2 + rand.N(d)
+}

@@ -1,0 +1,196 @@
+// Package breaker stops calling a dependency that keeps failing, and probes it
+// until it recovers.
+//
+// A breaker starts [Closed]. Failures make it [Open], and it refuses calls with
+// [ErrOpen]. After a time it is [HalfOpen] and admits a few probes, which close
+// it or open it again. The zero [Config] opens quickly in an outage and stays
+// closed through mere flakiness.
+package breaker
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// A Breaker is a circuit breaker. It is a [policy.Gate], and safe for concurrent use.
+type Breaker struct {
+	// These are written under mu, and read without it by the two hot paths:
+	// success when closed, and refusal when open.
+	config atomic.Pointer[Config]
+	phase  atomic.Uint64
+	calm   atomic.Bool // A quick success would change nothing.
+	outage atomic.Pointer[outage]
+
+	usual   usualLatency
+	sampler clock.Sampler
+	outbox  events.Outbox
+
+	mu      sync.Mutex
+	history history
+	probes  probes
+	since   time.Time
+	reopens int // Failed probes since the breaker was last closed.
+	trips   uint64
+}
+
+// New returns a closed Breaker, or an error that names each bad setting.
+func New(cfg Config) (*Breaker, error) {
+	b := &Breaker{since: time.Now()}
+	b.phase.Store(uint64(phase(0).next(Closed)))
+	if err := b.Update(cfg); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Update changes the settings, and keeps the state and the counts. After an
+// error nothing has changed.
+func (b *Breaker) Update(cfg Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	settings := cfg.withDefaults()
+	b.history.window.reshape(settings)
+	b.calm.Store(b.history.isCalm())
+	b.config.Store(settings)
+	return nil
+}
+
+// Run calls fn if the breaker admits it, and counts how it ended. It returns
+// fn's error as it is, or an [*OpenError].
+func (b *Breaker) Run(ctx context.Context, fn func(context.Context) error) error {
+	if err := check.Call(ctx, fn == nil); err != nil {
+		return err
+	}
+	permit, err := b.AcquireFor(0)
+	if err != nil {
+		return err
+	}
+	// Reading the clock would be most of the cost, so only calls that need it pay.
+	var start clock.Instant
+	if _, mayExpire := ctx.Deadline(); mayExpire || b.config.Load().SlowCall > 0 || b.sampler.Due() {
+		start = clock.Now()
+	}
+	result := policy.Result{Outcome: policy.Panicked}
+	defer func() { b.Release(permit, result) }()
+
+	err = fn(ctx)
+	result = policy.Judge(ctx, err)
+	if start != 0 {
+		result.Latency = clock.Latency(start)
+	}
+	return err
+}
+
+// Acquire admits a call or returns an [*OpenError]. It never waits.
+func (b *Breaker) Acquire(ctx context.Context) (policy.Permit, error) {
+	if err := check.Call(ctx, false); err != nil {
+		return 0, err
+	}
+	return b.AcquireFor(0)
+}
+
+// AcquireFor is Acquire for a call that a timeout ends within the given time,
+// which is then the default for HalfOpenFor.
+func (b *Breaker) AcquireFor(timeout time.Duration) (policy.Permit, error) {
+	if p := phase(b.phase.Load()); p.state() == Closed {
+		return policy.Permit(p), nil
+	}
+	return b.admitWhileNotClosed(timeout)
+}
+
+// Release counts how an admitted call ended. Without result.Latency, it cannot
+// tell a slow call, nor a hung dependency from a caller in a hurry.
+func (b *Breaker) Release(permit policy.Permit, result policy.Result) {
+	cfg := b.config.Load()
+	slow := cfg.SlowCall > 0 && result.Latency > cfg.SlowCall
+	if result.Outcome.IsSuccess() {
+		b.usual.learn(result.Latency)
+		if !slow && phase(permit).state() == Closed && b.calm.Load() {
+			return
+		}
+	}
+	b.record(phase(permit), result, slow)
+}
+
+// Answered is for work that goes on after the dependency has answered, such as
+// a stream. It settles a probe now, so that recovery does not wait for the
+// stream's end, and returns the permit to release then.
+func (b *Breaker) Answered(permit policy.Permit, latency time.Duration) policy.Permit {
+	if phase(permit).state() != HalfOpen {
+		return permit
+	}
+	b.Release(permit, policy.Result{Latency: latency})
+	if p := phase(b.phase.Load()); p.state() == Closed {
+		return policy.Permit(p)
+	}
+	return 0
+}
+
+// Err returns the refusal that an open breaker is giving, without admitting or
+// counting anything. It is nil when the breaker is closed or half-open.
+func (b *Breaker) Err() error {
+	if o := b.outage.Load(); o != nil && o.err.State != HalfOpen {
+		return o.refusal(b.config.Load())
+	}
+	return nil
+}
+
+// State returns the present state.
+func (b *Breaker) State() State {
+	if phase(b.phase.Load()).state() == Closed {
+		return Closed
+	}
+	return b.Snapshot().State
+}
+
+// Snapshot returns the present state and counts.
+func (b *Breaker) Snapshot() Snapshot {
+	cfg := b.lock()
+	defer b.unlock()
+	counts := b.history.counts()
+	s := Snapshot{
+		Config: *cfg, State: b.state(), Since: b.since, Trips: b.trips, Streak: b.history.streak,
+		Calls: counts.calls, Failures: counts.failures, SlowCalls: counts.slow,
+	}
+	if o := b.outage.Load(); o != nil {
+		s.NextProbe = o.err.NextProbe
+	}
+	return s
+}
+
+// ForceOpen refuses every call until [Breaker.Reset], whatever the settings.
+func (b *Breaker) ForceOpen() {
+	b.lock()
+	defer b.unlock()
+	if b.state() != ForcedOpen {
+		b.open(ForcedOpen, clock.Now(), 0, "forced")
+	}
+}
+
+// OpenFor opens the breaker for d from now, on evidence from elsewhere. It does
+// nothing to a breaker that is disabled or forced open.
+func (b *Breaker) OpenFor(d time.Duration, reason string) {
+	cfg := b.lock()
+	defer b.unlock()
+	if !cfg.Disabled && b.state() != ForcedOpen {
+		b.open(Open, clock.Now(), d, reason)
+	}
+}
+
+// Reset closes the breaker and clears its counts.
+func (b *Breaker) Reset() {
+	b.lock()
+	defer b.unlock()
+	b.history.flakiness = 0
+	b.close("reset")
+}
