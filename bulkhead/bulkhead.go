@@ -1,0 +1,197 @@
+// Package bulkhead limits how many calls run at once, so that one slow
+// dependency cannot take all of a service's goroutines and connections.
+//
+// The limit is fixed, or adapts to the dependency's capacity. Calls beyond it
+// wait in a bounded queue, first in, first out within each [policy.Priority],
+// or are refused with [ErrFull].
+package bulkhead
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// ErrFull is a bulkhead's refusal: there was no room, or none in time. It is marked shed.
+var ErrFull = policy.Shed(errors.New("bulkhead is full"))
+
+const (
+	unlimited = math.MaxInt32
+	// streaming is the permit of a call that holds no slot any more; see Answered.
+	streaming policy.Permit = math.MaxUint64
+)
+
+// A Bulkhead limits concurrent calls. It is a [policy.Gate], and safe for concurrent use.
+type Bulkhead struct {
+	config  atomic.Pointer[Config]
+	limit   atomic.Int64
+	reserve reserve
+	queued  atomic.Int64
+	running atomic.Int64
+	streams atomic.Int64
+
+	mu      sync.Mutex
+	queue   queue
+	learner learner
+}
+
+// New returns a Bulkhead, or an error that names each bad setting.
+func New(cfg Config) (*Bulkhead, error) {
+	b := new(Bulkhead)
+	if err := b.Update(cfg); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Update changes the settings. Running calls keep their permits, waiting calls
+// their places, and an adaptive bulkhead what it has learned. After an error
+// nothing has changed.
+func (b *Bulkhead) Update(cfg Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.config.Store(cfg.withDefaults())
+	b.applyLimit()
+	return nil
+}
+
+// applyLimit needs mu.
+func (b *Bulkhead) applyLimit() {
+	limit := int64(b.config.Load().MaxConcurrent)
+	if limit == 0 {
+		limit = b.learner.limit()
+	}
+	b.limit.Store(limit)
+	b.admitWaiters()
+}
+
+// Run calls fn once there is room. It returns fn's error as it is, or [ErrFull].
+func (b *Bulkhead) Run(ctx context.Context, fn func(context.Context) error) error {
+	if err := check.Call(ctx, fn == nil); err != nil {
+		return err
+	}
+	permit, _, err := b.AcquireWithin(ctx, clock.Forever)
+	if err != nil {
+		return err
+	}
+	result := policy.Result{Outcome: policy.Panicked}
+	defer func() { b.Release(permit, result) }()
+	if !b.config.Load().isAdaptive() {
+		return fn(ctx)
+	}
+	start := clock.Now()
+	err = fn(ctx)
+	result = policy.Judge(ctx, err)
+	result.Latency = clock.Latency(start)
+	return err
+}
+
+// Acquire waits for room. It returns [ErrFull], or the context's error if that
+// ends first.
+func (b *Bulkhead) Acquire(ctx context.Context) (policy.Permit, error) {
+	if err := check.Call(ctx, false); err != nil {
+		return 0, err
+	}
+	permit, _, err := b.AcquireWithin(ctx, clock.Forever)
+	return permit, err
+}
+
+// AcquireWithin is Acquire with a further limit on the wait, and also returns
+// how long it waited. It looks at ctx only if room is short.
+func (b *Bulkhead) AcquireWithin(ctx context.Context, limit time.Duration) (permit policy.Permit, waited time.Duration, err error) {
+	// While there is room for the least important call, priority does not matter.
+	if b.queued.Load() > 0 || !b.take(policy.Background) {
+		if waited, err = b.compete(ctx, limit); err != nil {
+			return 0, waited, err
+		}
+	}
+	return b.learner.permit(), waited, nil
+}
+
+// take claims a slot if a call of this priority has room.
+func (b *Bulkhead) take(priority policy.Priority) bool {
+	room := b.reserve.room(b.limit.Load(), priority)
+	for {
+		running := b.running.Load()
+		if running >= room {
+			return false
+		}
+		if b.running.CompareAndSwap(running, running+1) {
+			return true
+		}
+	}
+}
+
+// Release frees a call's slot. An adaptive bulkhead learns from result, and
+// needs its Latency. Releasing more than was acquired panics.
+func (b *Bulkhead) Release(permit policy.Permit, result policy.Result) {
+	if permit == streaming {
+		b.streams.Add(-1)
+		return
+	}
+	if b.config.Load().isAdaptive() {
+		b.learn(permit, result)
+	}
+	b.free()
+}
+
+func (b *Bulkhead) free() {
+	if b.running.Add(-1) < 0 {
+		b.running.Add(1)
+		panic("seawall: bulkhead: Release without Acquire; release each permit once")
+	}
+	// A waiter counts itself before it looks for room, so one of us sees the other.
+	if b.queued.Load() > 0 {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.admitWaiters()
+	}
+}
+
+// Answered is for work that goes on after the dependency has answered, such as
+// a stream, and returns the permit to release at its end. A fixed limit counts
+// the stream until then. An adaptive limit is about waiting for answers, and
+// stops counting it: streams that never end would shut out every new call.
+func (b *Bulkhead) Answered(permit policy.Permit, latency time.Duration) policy.Permit {
+	if permit == streaming || !b.config.Load().isAdaptive() {
+		return permit
+	}
+	b.streams.Add(1)
+	b.Release(permit, policy.Result{Latency: latency})
+	return streaming
+}
+
+// Strained reports whether the dependency seems short of capacity, so that
+// optional load, such as a retry or a hedge, should hold back.
+func (b *Bulkhead) Strained() bool {
+	return b.queued.Load() > 0 || b.running.Load() >= b.limit.Load()
+}
+
+// A Snapshot is a Bulkhead's state at one moment.
+type Snapshot struct {
+	// Config holds the settings, with defaults filled in.
+	Config Config
+	// Limit is the limit in force. It is zero while an adaptive bulkhead has none.
+	Limit int
+	// InFlight is how many calls hold a permit, and Queued how many wait for one.
+	InFlight, Queued int
+}
+
+// Snapshot returns the present state.
+func (b *Bulkhead) Snapshot() Snapshot {
+	s := Snapshot{Config: *b.config.Load(), InFlight: int(b.running.Load() + b.streams.Load()), Queued: int(b.queued.Load())}
+	if limit := b.limit.Load(); limit != unlimited {
+		s.Limit = int(limit)
+	}
+	return s
+}

@@ -1,0 +1,61 @@
+package bulkhead
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/check"
+)
+
+const (
+	defaultMaxQueue     = 128
+	defaultMaxWait      = time.Second
+	defaultAdaptiveWait = 2 * time.Second
+
+	mostCalls = 1_000_000_000
+)
+
+// Config says how many calls may run at once, and how the rest wait.
+//
+// A fixed bulkhead with neither MaxQueue nor MaxWait refuses at once. An
+// adaptive one queues unless NoQueue is set.
+type Config struct {
+	// MaxConcurrent is how many calls may run at once. By default the limit
+	// adapts: there is none until the dependency slows down.
+	MaxConcurrent int
+	// MaxQueue is how many calls may wait. The default, where calls queue at all,
+	// is 128, or MaxConcurrent if that is more.
+	MaxQueue int
+	// MaxWait is how long a call may wait. The default, where calls queue at all,
+	// is 1 s for a fixed limit and 2 s for an adaptive one.
+	MaxWait time.Duration
+	// NoQueue makes an adaptive bulkhead refuse at once too.
+	NoQueue bool
+}
+
+// Validate returns a [policy.ConfigError] for each bad setting.
+func (c Config) Validate() error {
+	var p check.Problems
+	p.Count("Bulkhead.MaxConcurrent", c.MaxConcurrent, mostCalls)
+	p.Count("Bulkhead.MaxQueue", c.MaxQueue, mostCalls)
+	p.Duration("Bulkhead.MaxWait", c.MaxWait)
+	if c.NoQueue && (c.MaxQueue > 0 || c.MaxWait > 0) {
+		p.Add("Bulkhead.NoQueue", "contradicts Bulkhead.MaxQueue and Bulkhead.MaxWait; remove it or them")
+	}
+	return p.Err()
+}
+
+func (c *Config) isAdaptive() bool { return c.MaxConcurrent == 0 }
+
+func (c Config) withDefaults() *Config {
+	c.NoQueue = c.NoQueue || !c.isAdaptive() && c.MaxQueue == 0 && c.MaxWait == 0
+	if c.NoQueue {
+		return &c
+	}
+	c.MaxQueue = cmp.Or(c.MaxQueue, max(defaultMaxQueue, c.MaxConcurrent))
+	if c.isAdaptive() {
+		c.MaxWait = cmp.Or(c.MaxWait, defaultAdaptiveWait)
+	}
+	c.MaxWait = cmp.Or(c.MaxWait, defaultMaxWait)
+	return &c
+}
