@@ -1,0 +1,181 @@
+// Package hedge cuts tail latency: if an attempt is slow to answer, it starts a
+// second beside it and takes the first answer. Use it only for calls that are
+// safe to run twice.
+//
+// Hedges are extra load, so they are paid from a budget, and stop when so many
+// calls are slow that the dependency must be short of capacity.
+package hedge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/budget"
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/latency"
+	"github.com/seawall-go/seawall/internal/race"
+	"github.com/seawall-go/seawall/policy"
+)
+
+const (
+	mostHedges = 10
+	// Fewer answers than this have no 95th percentile.
+	minSamples = 20
+	// Timers and the scheduler cannot resolve less.
+	shortestDelay = time.Millisecond
+
+	// One call in twenty passes the 95th percentile. When many more do, the
+	// dependency has slowed as a whole, and a second attempt would only add to it.
+	allowanceBurst, allowanceRatio = 10, 0.075
+)
+
+// Config says when to hedge.
+type Config struct {
+	// Delay is how long to wait for an answer before each hedge. The default is
+	// the 95th percentile of recent calls, and at least 1 ms; then nothing is
+	// hedged until 20 calls were measured, nor more than 7.5% of calls.
+	Delay time.Duration
+	// MaxHedges is how many hedges may join one attempt. The default is 1.
+	MaxHedges int
+
+	// Observer hears of each hedge, and of a panic that came after its call
+	// returned. In a Pipeline, use the Pipeline's instead.
+	Observer policy.Observer
+}
+
+// Validate returns a [policy.ConfigError] for each bad setting.
+func (c Config) Validate() error {
+	var p check.Problems
+	p.Duration("Hedge.Delay", c.Delay)
+	p.Count("Hedge.MaxHedges", c.MaxHedges, mostHedges)
+	return p.Err()
+}
+
+// A PanicError carries a panic, with its Value and Stack, from an attempt's
+// goroutine to the caller's.
+type PanicError = race.PanicError
+
+// A Hedger hedges the calls to one dependency. It is safe for concurrent use.
+type Hedger struct {
+	config    atomic.Pointer[Config]
+	latencies latency.Histogram
+	allowance budget.Bucket
+	budget    budget.Bucket // For Do. A Pipeline pays from its retry budget.
+}
+
+// New returns a Hedger, or an error that names each bad setting.
+func New(cfg Config) (*Hedger, error) {
+	h := new(Hedger)
+	if err := h.Update(cfg); err != nil {
+		return nil, err
+	}
+	h.allowance.Resize(allowanceBurst, allowanceRatio)
+	h.budget.Resize(budget.DefaultBurst, budget.DefaultRatio)
+	return h, nil
+}
+
+// Update changes the settings, and keeps what was measured. After an error
+// nothing has changed.
+func (h *Hedger) Update(cfg Config) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	cfg.MaxHedges = cmp.Or(cfg.MaxHedges, 1)
+	h.config.Store(&cfg)
+	return nil
+}
+
+// Do calls fn, hedges it if it is slow, and returns the first answer or, if all
+// attempts fail, the error of one. Losers are cancelled, and may still be running
+// when Do returns; a loser's value is closed if it is an [io.Closer]. A panic in
+// fn reaches the caller as a [*PanicError].
+func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, error)) (value T, err error) {
+	if err := check.Call(ctx, fn == nil); err != nil {
+		return value, err
+	}
+	type answer struct {
+		value  T
+		err    error
+		result policy.Result
+	}
+	start, observer, hedges := clock.Now(), h.config.Load().Observer, 0
+	delay, most := h.Next()
+	best, cancel := race.Run(ctx, race.Rules[answer]{
+		Delay:     delay,
+		MaxHedges: most,
+		MayHedge: func(n int) bool {
+			if !h.Allow() || !h.budget.Spend(1) {
+				return false
+			}
+			hedges = n
+			events.Notify(ctx, observer, policy.Event{Kind: policy.EventHedge, Attempt: n + 1, Delay: delay})
+			return true
+		},
+		Rank: func(a *answer) race.Rank { return race.RankOf(a.result, true) },
+		Lose: func(a *answer) {
+			if a.err == nil {
+				race.Release(a.value, nil)
+			}
+		},
+		LatePanic: func(err error) { events.Notify(ctx, observer, policy.Event{Kind: policy.EventPanic, Err: err}) },
+	}, func(ctx context.Context, _ bool) answer {
+		value, err := fn(ctx)
+		return answer{value, err, policy.Judge(ctx, err)}
+	})
+	cancel()
+
+	if best.result.Outcome.IsSuccess() {
+		h.budget.Earn()
+		h.Observe(clock.Latency(start))
+	}
+	switch {
+	case best.err == nil:
+		return best.value, nil
+	case hedges > 0:
+		// A join hides an Unsent mark, which says nothing of the other attempts.
+		return value, errors.Join(best.err)
+	}
+	return value, best.err
+}
+
+// Next returns the delay for a call that starts now, and how many hedges it may
+// have. It, [Hedger.Allow] and [Hedger.Observe] are the steps of Do, for code
+// that runs the attempts itself.
+func (h *Hedger) Next() (delay time.Duration, hedges int) {
+	cfg := h.config.Load()
+	if cfg.Delay > 0 {
+		return cfg.Delay, cfg.MaxHedges
+	}
+	if recent := h.latencies.Cached(); recent.Samples >= minSamples {
+		return max(recent.P95, shortestDelay), cfg.MaxHedges
+	}
+	return 0, 0
+}
+
+// Allow reports whether a hedge that is due may start.
+func (h *Hedger) Allow() bool { return h.config.Load().Delay > 0 || h.allowance.Spend(1) }
+
+// Observe records the time from a call's first attempt to its answer.
+func (h *Hedger) Observe(latency time.Duration) {
+	h.latencies.Record(latency)
+	h.allowance.Earn()
+}
+
+// A Snapshot is a Hedger's state at one moment.
+type Snapshot struct {
+	// Config holds the settings, with defaults filled in.
+	Config Config
+	// Delay is the delay in force. It is zero until enough calls were measured.
+	Delay time.Duration
+}
+
+// Snapshot returns the present state.
+func (h *Hedger) Snapshot() Snapshot {
+	delay, _ := h.Next()
+	return Snapshot{*h.config.Load(), delay}
+}
