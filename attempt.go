@@ -1,0 +1,167 @@
+package seawall
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/timeout"
+)
+
+// An Attempt is one run of the function given to [Hold], and then the caller's
+// claim on that run's permits. Its methods are safe for concurrent use.
+type Attempt struct {
+	caller   context.Context
+	cancel   context.CancelCauseFunc
+	timer    *time.Timer
+	deadline time.Time
+	number   int
+	endRace  context.CancelFunc // Set if the attempt was hedged.
+
+	mu       sync.Mutex
+	held     permits
+	result   policy.Result // Latency and Timeout, once answered.
+	kept     bool
+	released bool
+}
+
+// holdOnce is admit and attempt for a function whose work outlives it.
+func holdOnce[T any](ctx context.Context, t *terms, now clock.Instant, mayWait bool, number func() int, fn func(context.Context, *Attempt) (T, error)) (ans answer[T]) {
+	var held permits
+	if ans.verdict = t.admit(ctx, &held, now, mayWait); ans.err != nil {
+		return ans
+	}
+	a := &Attempt{caller: ctx, held: held, number: number()}
+	deadline := t.attemptDeadline(held.start)
+	attemptCtx := a.start(t, deadline)
+
+	ans.result.Outcome = policy.Panicked
+	defer func() {
+		if ans.attempt == nil {
+			a.end(ans.result)
+			a.cancel(nil)
+		}
+	}()
+	var value T
+	err := t.inject(attemptCtx)
+	if err == nil {
+		value, err = fn(attemptCtx, a)
+	}
+	if err == nil {
+		a.Answered()
+		return answer[T]{verdict{ran: true}, value, a}
+	}
+
+	t.judge(ctx, &ans.verdict, a.explain(t, deadline, err), held.start, deadline)
+	if a.isKept() {
+		a.end(ans.result)
+		ans.value, ans.attempt = value, a
+	}
+	return ans
+}
+
+func (a *Attempt) start(t *terms, deadline clock.Instant) (ctx context.Context) {
+	ctx, a.cancel = context.WithCancelCause(a.caller)
+	if deadline != clock.Never {
+		a.deadline = t.deadlines.Time(deadline)
+	}
+	if t.deadlines.Ours(deadline) {
+		a.timer = time.AfterFunc(deadline.Sub(a.held.start), a.expire)
+	}
+	a.result.Timeout = t.deadlines.Allowance(a.held.start, deadline)
+	return ctx
+}
+
+func (a *Attempt) expire() { a.cancel(timeout.ErrExceeded) }
+
+// After an answer our deadline no longer applies, so it explains nothing.
+func (a *Attempt) explain(t *terms, deadline clock.Instant, err error) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.result.Latency > 0 {
+		return err
+	}
+	return t.deadlines.Explain(deadline, err)
+}
+
+// Number returns the attempt's number, counted from 1.
+func (a *Attempt) Number() int { return a.number }
+
+// Deadline returns when the dependency must have begun to answer: the earliest
+// of the caller's, the total and the attempt deadline. It is false for none.
+func (a *Attempt) Deadline() (time.Time, bool) { return a.deadline, !a.deadline.IsZero() }
+
+// Answered says that a good answer has begun. The timeouts end, the latency is
+// taken, and a probe counts as passed. Returning nil does the same, so call it
+// only if the function goes on to do the lasting work itself.
+func (a *Attempt) Answered() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.result.Latency > 0 || a.released {
+		return
+	}
+	a.disarm()
+	a.result.Latency = clock.Latency(a.held.start)
+	a.held.answered(a.result.Latency)
+}
+
+// Keep says that the value which the function is about to return with an error
+// is of use all the same, as a 500 response is. If no retry follows, Hold returns
+// it and the Attempt beside the error; otherwise it is released, see [Discard].
+func (a *Attempt) Keep() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.kept = true
+}
+
+func (a *Attempt) isKept() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.kept
+}
+
+// Cancel ends the attempt's context with the given cause, for a timeout of your
+// own. It releases nothing.
+func (a *Attempt) Cancel(cause error) { a.cancel(cause) }
+
+// Release reports how the work ended, gives the permits back, and ends the
+// attempt's context. Only the first call counts, and a nil Attempt does nothing.
+func (a *Attempt) Release(err error) {
+	if a == nil {
+		return
+	}
+	if a.endRace != nil {
+		defer a.endRace()
+	}
+	defer a.cancel(nil)
+	result := policy.Result{Outcome: policy.Panicked} // Classify may.
+	defer func() { a.end(result) }()
+	if err != nil {
+		err = a.held.plan.classified(err)
+	}
+	result = policy.Judge(a.caller, err)
+}
+
+// end gives the permits back, once.
+func (a *Attempt) end(result policy.Result) {
+	a.mu.Lock()
+	released := a.released
+	a.released = true
+	if a.result.Latency > 0 {
+		result.Latency, result.Timeout = a.result.Latency, a.result.Timeout
+	} else {
+		a.disarm()
+	}
+	a.mu.Unlock()
+	if !released {
+		a.held.release(&result)
+	}
+}
+
+func (a *Attempt) disarm() {
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+}

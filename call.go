@@ -1,0 +1,206 @@
+package seawall
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/retry"
+)
+
+// terms are what a call's attempts share. They never change, so hedged attempts
+// can read them side by side.
+type terms struct {
+	*plan
+	deadlines    deadline.Call
+	total        time.Duration
+	attemptLimit time.Duration // Overrides the plan's, if set.
+	atMostOnce   bool
+}
+
+// A call is the progress of one call, and belongs to the caller's goroutine.
+type call struct {
+	terms
+	now       clock.Instant
+	attempts  int
+	maybeSent bool
+	last      verdict // The latest attempt that said something about the dependency.
+	reason    error   // Why the call stopped, if last does not say.
+	schedule  retry.Schedule
+	wait      time.Duration
+}
+
+// A verdict is how an attempt ended, or why it did not start.
+type verdict struct {
+	result  policy.Result
+	err     error
+	ran     bool
+	refusal policy.Refusal
+}
+
+func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []CallOption) error {
+	switch {
+	case p == nil:
+		return errNilPipeline
+	case ctx == nil || fnIsNil:
+		return check.Call(ctx, fnIsNil)
+	}
+	if c.plan = p.plan.Load(); c.plan == nil {
+		return errNilPipeline
+	}
+	limits := c.limits
+	for i := range opts {
+		if err := opts[i].apply(&c.terms, &limits); err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		c.callerLeft(ctx)
+		return c.failure(ctx)
+	}
+	c.total = limits.Total
+	c.now = c.deadlines.Start(ctx, limits)
+	return nil
+}
+
+// patience is how long an attempt may wait for admission.
+func (t *terms) patience(now clock.Instant, mayWait bool) time.Duration {
+	if !mayWait {
+		return 0
+	}
+	return t.deadlines.Left(now)
+}
+
+// reconsider looks again at what may have changed while an attempt waited.
+func (t *terms) reconsider(ctx context.Context, held *permits) verdict {
+	if off := t.pipeline.off.Load(); off != nil {
+		return held.refuse(ctx, policy.ByKillSwitch, off)
+	}
+	if t.breaker != nil {
+		if err := t.breaker.Err(); err != nil {
+			return held.refuse(ctx, policy.ByBreaker, err)
+		}
+	}
+	if held.start >= t.deadlines.End {
+		return held.abandon(policy.Expired, t.deadlines.Missed(held.start))
+	}
+	return verdict{}
+}
+
+func (t *terms) attemptDeadline(start clock.Instant) clock.Instant {
+	limit := t.attemptLimit
+	if limit == 0 && t.timeout != nil {
+		limit = t.timeout.NextAttempt()
+	}
+	return t.deadlines.Attempt(start, limit)
+}
+
+// judge fills in the verdict on an attempt that returned err.
+func (t *terms) judge(ctx context.Context, v *verdict, err error, start, deadline clock.Instant) {
+	var result policy.Result
+	if err != nil {
+		err = t.classified(err)
+		result = policy.Judge(ctx, err)
+		if result.Outcome == policy.TimedOut && t.deadlines.Callers(deadline) && clock.Now() >= deadline {
+			result.Outcome = policy.Expired
+		}
+		result.NoRetry = result.NoRetry || t.atMostOnce && !result.Unsent
+	}
+	// A second reading of the clock is much of what a success costs.
+	if err != nil || t.timesAll || t.pipeline.sampler.Due() {
+		result.Latency = clock.Latency(start)
+	}
+	result.Timeout = t.deadlines.Allowance(start, deadline)
+	v.result, v.err, v.ran = result, err, true
+}
+
+// succeeded takes note of a verdict, and reports whether it ends the call well.
+func (c *call) succeeded(ctx context.Context, v *verdict) bool {
+	if v.err == nil {
+		c.pipeline.counters.calls[policy.Succeeded].Add(1)
+		return true
+	}
+	c.note(ctx, v)
+	return false
+}
+
+func (c *call) note(ctx context.Context, v *verdict) {
+	if !v.ran {
+		c.stop(ctx, v.refusal, v.err)
+		c.last.result = v.result
+		return
+	}
+	c.attempts++
+	c.maybeSent = c.maybeSent || !v.result.Unsent
+	earlier := c.last.err
+	c.last = *v
+	if outcome := v.result.Outcome; outcome != policy.Canceled && outcome != policy.Expired {
+		return
+	}
+	// An error that only repeats that the caller left is not the last real one.
+	if c.reason = check.Ended(ctx); earlier != nil && errors.Is(c.reason, v.err) {
+		c.last.err = earlier
+	} else if errors.Is(v.err, c.reason) {
+		c.reason = nil
+	}
+}
+
+func (c *call) stop(ctx context.Context, by policy.Refusal, reason error) {
+	c.reason = reason
+	if by != policy.NotRefused {
+		c.last.result.Outcome = policy.Refused
+		c.pipeline.counters.refusals[by].Add(1)
+		c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRefusal, Attempt: c.attempts + 1, Refusal: by, Err: reason})
+	}
+}
+
+func (c *call) callerLeft(ctx context.Context) {
+	c.reason, c.last.result = check.Ended(ctx), policy.Judge(ctx, ctx.Err())
+}
+
+func refusalOf(retryErr error) policy.Refusal {
+	if errors.Is(retryErr, retry.ErrBudget) {
+		return policy.ByBudget
+	}
+	return policy.NotRefused
+}
+
+// backOff holds no permit while it waits, and reports whether the caller is still there.
+func (c *call) backOff(ctx context.Context) bool {
+	c.pipeline.counters.retries.Add(1)
+	c.pipeline.notify(ctx, policy.Event{
+		Kind: policy.EventRetry, Attempt: c.attempts, Outcome: c.last.result.Outcome, Delay: c.wait, Err: c.last.err,
+	})
+	if !clock.Sleep(ctx, c.wait) {
+		c.callerLeft(ctx)
+		return false
+	}
+	c.now = clock.Now()
+	return true
+}
+
+func (c *call) failure(ctx context.Context) error {
+	err := &Error{
+		Pipeline: c.pipeline.name, Attempts: c.attempts, MaybeSent: c.maybeSent, AtMostOnce: c.atMostOnce,
+		Reason: c.reason, Err: c.last.err,
+	}
+	if c.atMostOnce && c.maybeSent {
+		err.Err = policy.NoRetry(err.Err)
+	}
+	outcome := c.last.result.Outcome
+	c.pipeline.counters.calls[outcome].Add(1)
+	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventFailure, Attempt: c.attempts, Outcome: outcome, Err: err})
+	return err
+}
+
+// passUp lets the server that is handling ctx's request see a shed call.
+func passUp(ctx context.Context, err error) error {
+	if err != nil && ctx != nil && policy.IsShed(err) {
+		policy.ReportShed(ctx)
+	}
+	return err
+}

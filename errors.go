@@ -1,0 +1,59 @@
+package seawall
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/seawall-go/seawall/policy"
+)
+
+// ErrDisabled is the refusal of a Pipeline after [Pipeline.Disable]. It is marked shed.
+var ErrDisabled = policy.Shed(errors.New("disabled"))
+
+var errNilPipeline = policy.NoRetry(errors.New("seawall: the Pipeline is nil or was not made by New; check the error of New, or the result of Registry.Get"))
+
+// An Error is a failed call. Under [errors.Is] and [errors.As] it matches both
+// Reason and Err.
+type Error struct {
+	// Pipeline is the Pipeline's name.
+	Pipeline string
+	// Attempts is how many times the function ran.
+	Attempts int
+	// MaybeSent reports whether any attempt may have reached the dependency.
+	MaybeSent bool
+	// AtMostOnce reports whether the call had the [AtMostOnce] option.
+	AtMostOnce bool
+	// Reason is what stopped the call: a policy's error, or the context's. It is
+	// nil when Err itself did.
+	Reason error
+	// Err is the function's last real error, or nil if it never ran.
+	Err error
+}
+
+func (e *Error) Error() string {
+	var text strings.Builder
+	text.WriteString("seawall " + strconv.Quote(e.Pipeline))
+	if e.Reason != nil {
+		text.WriteString(": " + e.Reason.Error())
+	}
+	if e.Err != nil {
+		text.WriteString(": attempt " + strconv.Itoa(e.Attempts) + ": " + e.Err.Error())
+	}
+	return text.String()
+}
+
+// Unwrap returns Reason and Err, where they are set.
+func (e *Error) Unwrap() []error {
+	switch {
+	case e.Reason == nil:
+		return []error{e.Err}
+	case e.Err == nil:
+		return []error{e.Reason}
+	}
+	return []error{e.Reason, e.Err}
+}
+
+// Timeout reports whether a deadline passed, for callers that ask as of a net.Error.
+func (e *Error) Timeout() bool { return errors.Is(e, context.DeadlineExceeded) }

@@ -1,0 +1,110 @@
+package seawall
+
+import (
+	"context"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// permits are what one attempt holds. They go back to the policies that gave
+// them, even if an Update has since removed those.
+type permits struct {
+	plan                    *plan
+	start                   clock.Instant // When admission ended.
+	breaker, bulkhead       policy.Permit
+	hasBreaker, hasBulkhead bool
+	gates                   []policy.Permit
+}
+
+func (h *permits) passGates(ctx context.Context, deadlines *deadline.Call) error {
+	returned := false
+	defer func() {
+		if !returned { // A gate panicked.
+			h.giveBack(&policy.Result{Outcome: policy.Refused})
+		}
+	}()
+	err := deadlines.Run(ctx, deadlines.End, func(ctx context.Context) error {
+		for _, gate := range h.plan.gates {
+			permit, err := gate.Acquire(ctx)
+			if err != nil {
+				return policy.Shed(err)
+			}
+			h.gates = append(h.gates, permit)
+		}
+		return nil
+	})
+	returned, h.start = true, clock.Now()
+	return err
+}
+
+// refuse ends an attempt that a policy did not admit, or whose caller cancelled
+// while it waited. One whose deadline passed in a queue was refused all the same.
+func (h *permits) refuse(ctx context.Context, by policy.Refusal, err error) verdict {
+	if ctx.Err() != nil {
+		if policy.Judge(ctx, err).Outcome == policy.Canceled {
+			return h.abandon(policy.Canceled, check.Ended(ctx))
+		}
+		err = policy.Shed(err)
+	}
+	v := h.abandon(policy.Refused, err)
+	v.refusal = by
+	return v
+}
+
+// abandon ends an attempt that never ran, which says nothing about the dependency.
+func (h *permits) abandon(outcome policy.Outcome, err error) verdict {
+	h.giveBack(&policy.Result{Outcome: policy.Refused})
+	return verdict{result: policy.Result{Outcome: outcome}, err: err}
+}
+
+// answered tells the policies that the dependency has begun an answer which may last.
+func (h *permits) answered(latency time.Duration) {
+	if h.hasBreaker {
+		h.breaker = h.plan.breaker.Answered(h.breaker, latency)
+	}
+	if h.hasBulkhead {
+		h.bulkhead = h.plan.bulkhead.Answered(h.bulkhead, latency)
+	}
+}
+
+// release tells every policy how an attempt that ran has ended.
+func (h *permits) release(result *policy.Result) {
+	p := h.plan
+	p.pipeline.counters.attempts[result.Outcome].Add(1)
+	if result.Outcome.IsSuccess() {
+		if p.budget != nil {
+			p.budget.Earn()
+		}
+		if p.latency != nil {
+			p.latency.Record(result.Latency)
+		}
+	}
+	if p.timeoutAdapts {
+		p.timeout.Observe(*result)
+	}
+	h.giveBack(result)
+}
+
+func (h *permits) giveBack(result *policy.Result) {
+	if len(h.gates) > 0 {
+		defer releaseGates(h.plan.gates, h.gates, *result)
+	}
+	if h.hasBulkhead {
+		defer h.plan.bulkhead.Release(h.bulkhead, *result)
+	}
+	// The breaker goes first, so that whoever takes the slot sees if it opened.
+	if h.hasBreaker {
+		h.plan.breaker.Release(h.breaker, *result)
+	}
+}
+
+// releaseGates defers, so that one gate's panic loses no other's permit.
+func releaseGates(gates []policy.Gate, held []policy.Permit, result policy.Result) {
+	for i, permit := range held {
+		defer gates[i].Release(permit, result)
+	}
+}

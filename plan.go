@@ -1,0 +1,147 @@
+package seawall
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/bulkhead"
+	"github.com/seawall-go/seawall/chaos"
+	"github.com/seawall-go/seawall/hedge"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/latency"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/retry"
+	"github.com/seawall-go/seawall/timeout"
+)
+
+// policies are the parts of a Pipeline that hold state.
+type policies struct {
+	timeout  *timeout.Timeout
+	retry    *retry.Retrier
+	hedger   *hedge.Hedger
+	breaker  *breaker.Breaker
+	limiter  *ratelimit.Limiter
+	bulkhead *bulkhead.Bulkhead
+	chaos    *chaos.Injector
+	latency  *latency.Histogram
+}
+
+// A plan is a Config made ready to run. It never changes: an Update makes a new
+// one around the same policies, and a call keeps the one it began with.
+type plan struct {
+	pipeline *Pipeline
+	policies                // Nil where absent.
+	budget   *retry.Retrier // Set with Retry or Hedge.
+	gates    []policy.Gate
+	limits   deadline.Limits
+
+	maxAttempts   int
+	timesAll      bool // Some policy needs the latency of every attempt.
+	timeoutAdapts bool
+	given         Config
+}
+
+// replan needs p.mu and a valid cfg that nobody else holds.
+func (p *Pipeline) replan(given Config) {
+	cfg, kept := given.withGuards(), &p.kept
+	next := &plan{pipeline: p, given: given, gates: cfg.Gates, maxAttempts: math.MaxInt}
+
+	if cfg.Retry != nil {
+		next.retry = configure(&kept.retry, retry.New, cfg.Retry)
+		next.budget, next.maxAttempts = next.retry, next.retry.Snapshot().Config.MaxAttempts
+	} else if cfg.Hedge != nil {
+		next.budget = configure(&kept.retry, retry.New, &retry.Config{})
+	}
+	if cfg.Breaker = copyOf(cfg.Breaker); cfg.Breaker != nil {
+		cfg.Breaker.Name, cfg.Breaker.Observer = p.name, p.notify
+	}
+	next.hedger = configure(&kept.hedger, hedge.New, cfg.Hedge)
+	next.breaker = configure(&kept.breaker, breaker.New, cfg.Breaker)
+	next.limiter = configure(&kept.limiter, ratelimit.New, cfg.RateLimit)
+	next.bulkhead = configure(&kept.bulkhead, bulkhead.New, cfg.Bulkhead)
+	next.chaos = configure(&kept.chaos, chaos.New, cfg.Chaos)
+
+	if t := copyOf(cfg.Timeout); t != nil {
+		if t.Total == 0 {
+			t.Total = next.defaultTotal(*t)
+		}
+		next.timeout = configure(&kept.timeout, timeout.New, t)
+		next.limits, next.timeoutAdapts = deadline.Limits{Total: t.Total, Share: t.Share, Reserve: t.Reserve}, t.Adaptive
+	}
+	if cfg.MeasureLatency || p.registry.Load() != nil {
+		if kept.latency == nil {
+			kept.latency = new(latency.Histogram)
+		}
+		next.latency = kept.latency
+	}
+	next.timesAll = next.latency != nil || next.timeoutAdapts || len(next.gates) > 0 ||
+		valueOf(cfg.Breaker).SlowCall > 0 || cfg.Bulkhead != nil && cfg.Bulkhead.MaxConcurrent == 0
+	p.plan.Store(next)
+}
+
+// configure returns the policy for cfg, or nil for a nil cfg. A policy that an
+// Update removes is kept, so that one which brings it back finds its state.
+func configure[C, S any, P interface {
+	*S
+	Update(C) error
+}](kept *P, create func(C) (P, error), cfg *C) P {
+	if cfg == nil {
+		return nil
+	}
+	var err error
+	if *kept == nil {
+		*kept, err = create(*cfg)
+	} else {
+		err = (*kept).Update(*cfg)
+	}
+	if err != nil {
+		panic("seawall: a policy refused settings that it had validated: " + err.Error())
+	}
+	return *kept
+}
+
+// defaultTotal is the timeout's own default, or what the attempts and the waits
+// around them can take, if that is more.
+func (p *plan) defaultTotal(cfg timeout.Config) time.Duration {
+	each := float64(cfg.Attempt)
+	if p.limiter != nil {
+		each += float64(p.limiter.Snapshot().Config.MaxWait)
+	}
+	if p.bulkhead != nil {
+		each += float64(p.bulkhead.Snapshot().Config.MaxWait)
+	}
+	need := each
+	if p.retry != nil {
+		r := p.retry.Snapshot().Config
+		retries := r.MaxAttempts - 1
+		for bound := r.BaseDelay; retries > 0 && bound > 0 && bound < r.MaxDelay; bound *= 2 {
+			need += each + float64(bound)
+			retries--
+		}
+		need += float64(retries) * (each + float64(r.MaxDelay))
+	}
+	alone, _ := timeout.New(cfg)
+	return max(alone.Snapshot().Config.Total, time.Duration(min(need, float64(clock.Forever/2))))
+}
+
+func (p *plan) strained() bool { return p.bulkhead != nil && p.bulkhead.Strained() }
+
+func (p *plan) classified(err error) error {
+	if p.given.Classify != nil {
+		if marked := p.given.Classify(err); marked != nil {
+			return marked
+		}
+	}
+	return err
+}
+
+func (p *plan) inject(ctx context.Context) error {
+	if p.chaos == nil {
+		return nil
+	}
+	return p.chaos.Inject(ctx)
+}
