@@ -19,6 +19,8 @@ import (
 type bucket struct {
 	tokens *rate.Limiter
 	queue  *queue // Nil while nobody waits.
+	// No token is due before emptyUntil, so a flood is refused without arithmetic.
+	emptyUntil clock.Instant
 }
 
 type queue struct {
@@ -27,7 +29,7 @@ type queue struct {
 }
 
 type waiter struct {
-	deadline time.Time
+	deadline clock.Instant
 	place    *list.Element // Nil once err is decided.
 	err      error
 	decided  chan struct{}
@@ -35,6 +37,15 @@ type waiter struct {
 
 // A refusal words the error for a caller whose turn is wait away.
 type refusal func(wait time.Duration) error
+
+// timeOf gives the rate package a monotonic time for one read of the clock,
+// where time.Now costs two.
+func timeOf(now clock.Instant) time.Time { return origin.Add(now.Sub(originAt)) }
+
+var (
+	origin   = time.Now()
+	originAt = clock.At(origin)
+)
 
 func newBucket(perSecond float64, burst int) bucket {
 	return bucket{tokens: rate.NewLimiter(rate.Limit(perSecond), burst)}
@@ -52,14 +63,21 @@ func (b *bucket) timeFor(n float64) time.Duration {
 	return time.Duration(nanoseconds)
 }
 
-// delay returns how long a caller who arrives now would wait.
-func (b *bucket) delay(now time.Time) time.Duration {
-	return b.timeFor(1 - b.tokens.TokensAt(now))
+// take spends a token and returns zero, or returns how long a caller who joined
+// the queue now would wait.
+func (b *bucket) take(now clock.Instant) time.Duration {
+	if now >= b.emptyUntil {
+		if b.tokens.AllowN(timeOf(now), 1) {
+			return 0
+		}
+		b.emptyUntil = now.Add(max(b.timeFor(1-b.tokens.TokensAt(timeOf(now))), 1))
+	}
+	return b.emptyUntil.Sub(now)
 }
 
 // fullAt returns when the bucket will be as good as new, if nobody uses it.
-func (b *bucket) fullAt(now time.Time) time.Time {
-	wait := b.timeFor(float64(b.tokens.Burst()) - b.tokens.TokensAt(now))
+func (b *bucket) fullAt(now clock.Instant) clock.Instant {
+	wait := b.timeFor(float64(b.tokens.Burst()) - b.tokens.TokensAt(timeOf(now)))
 	if b.queue != nil {
 		wait = max(wait, 1)
 	}
@@ -67,29 +85,31 @@ func (b *bucket) fullAt(now time.Time) time.Time {
 }
 
 // add puts n tokens in the bucket, up to its burst.
-func (b *bucket) add(now time.Time, n int) {
-	b.tokens.ReserveN(now, -n)
+func (b *bucket) add(now clock.Instant, n int) {
+	b.tokens.ReserveN(timeOf(now), -n)
+	b.emptyUntil = 0
 	b.serve(now)
 }
 
-// join takes a token on credit, and queues the caller until it is paid for.
-// The queue's timer holds lock while it serves.
-func (b *bucket) join(now, deadline time.Time, lock sync.Locker, readClock func() time.Time) *waiter {
+// join follows a take that failed. It takes the token on credit, and queues the
+// caller until it is paid for. The queue's timer holds lock while it serves.
+func (b *bucket) join(now, deadline clock.Instant, lock sync.Locker) *waiter {
 	if b.queue == nil {
-		b.queue = &queue{timer: time.AfterFunc(b.delay(now), func() {
+		b.queue = &queue{timer: time.AfterFunc(b.emptyUntil.Sub(now), func() {
 			lock.Lock()
 			defer lock.Unlock()
-			b.serve(readClock())
+			b.serve(clock.Now())
 		})}
 	}
-	b.tokens.ReserveN(now, 1)
+	b.tokens.ReserveN(timeOf(now), 1)
+	b.emptyUntil = 0
 	w := &waiter{deadline: deadline, decided: make(chan struct{})}
 	w.place = b.queue.waiters.PushBack(w)
 	return w
 }
 
 // leave returns the token of a waiter that gave up.
-func (b *bucket) leave(now time.Time, w *waiter) {
+func (b *bucket) leave(now clock.Instant, w *waiter) {
 	if w.place != nil {
 		b.decide(w, nil)
 	}
@@ -106,11 +126,11 @@ func (b *bucket) decide(w *waiter, err error) {
 
 // serve admits the waiters whose tokens are paid for, and sets the timer for
 // the next.
-func (b *bucket) serve(now time.Time) {
+func (b *bucket) serve(now clock.Instant) {
 	if b.queue == nil {
 		return
 	}
-	waiters, debt := &b.queue.waiters, -b.tokens.TokensAt(now)
+	waiters, debt := &b.queue.waiters, -b.tokens.TokensAt(timeOf(now))
 	for waiters.Len() > 0 {
 		if wait := b.timeFor(debt - float64(waiters.Len()-1)); wait > 0 {
 			b.queue.timer.Reset(wait)
@@ -124,14 +144,15 @@ func (b *bucket) serve(now time.Time) {
 
 // tune changes the rate and the burst, and refuses each waiter whose turn would
 // now come too late.
-func (b *bucket) tune(now time.Time, perSecond float64, burst int, refuse refusal) {
-	b.tokens.SetLimitAt(now, rate.Limit(perSecond))
-	b.tokens.SetBurstAt(now, burst)
+func (b *bucket) tune(now clock.Instant, perSecond float64, burst int, refuse refusal) {
+	b.tokens.SetLimitAt(timeOf(now), rate.Limit(perSecond))
+	b.tokens.SetBurstAt(timeOf(now), burst)
+	b.emptyUntil = 0
 	b.serve(now)
 	if b.queue == nil {
 		return
 	}
-	owed := -b.tokens.TokensAt(now) - float64(b.queue.waiters.Len()-1)
+	owed := -b.tokens.TokensAt(timeOf(now)) - float64(b.queue.waiters.Len()-1)
 	refused := 0
 	for place := b.queue.waiters.Front(); place != nil; {
 		w := place.Value.(*waiter)
@@ -147,7 +168,7 @@ func (b *bucket) tune(now time.Time, perSecond float64, burst int, refuse refusa
 }
 
 // admitAll empties the queue of a bucket whose limit no longer applies.
-func (b *bucket) admitAll(now time.Time) {
+func (b *bucket) admitAll(now clock.Instant) {
 	if b.queue != nil {
 		b.add(now, b.queue.waiters.Len()+1)
 	}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"hash/maphash"
 	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
 )
 
 type contextKey struct{}
@@ -31,7 +33,7 @@ type keyEntry struct {
 	hash uint64
 	// notFullBefore is corrected only when room is needed, which keeps the heap
 	// off the path of a known key.
-	notFullBefore time.Time
+	notFullBefore clock.Instant
 }
 
 func (t *keyTable) hashOf(ctx context.Context) uint64 {
@@ -41,7 +43,7 @@ func (t *keyTable) hashOf(ctx context.Context) uint64 {
 
 // find returns the key's bucket. If there is no room for one, it returns nil
 // and the time until there may be.
-func (t *keyTable) find(now time.Time, hash uint64, config *Config) (*bucket, time.Duration) {
+func (t *keyTable) find(now clock.Instant, hash uint64, config *Config) (*bucket, time.Duration) {
 	if entry, ok := t.entries[hash]; ok {
 		return &entry.bucket, 0
 	}
@@ -60,13 +62,13 @@ func (t *keyTable) find(now time.Time, hash uint64, config *Config) (*bucket, ti
 
 // shrinkTo forgets full buckets until size remain. It returns zero, or the time
 // until it could go on.
-func (t *keyTable) shrinkTo(now time.Time, size int) time.Duration {
+func (t *keyTable) shrinkTo(now clock.Instant, size int) time.Duration {
 	for len(t.byFull) > size {
 		first := t.byFull[0]
-		if first.notFullBefore.After(now) {
+		if first.notFullBefore > now {
 			return first.notFullBefore.Sub(now)
 		}
-		if first.notFullBefore = first.fullAt(now); first.notFullBefore.After(now) {
+		if first.notFullBefore = first.fullAt(now); first.notFullBefore > now {
 			heap.Fix(&t.byFull, 0)
 			continue
 		}
@@ -76,7 +78,7 @@ func (t *keyTable) shrinkTo(now time.Time, size int) time.Duration {
 	return 0
 }
 
-func (t *keyTable) tune(now time.Time, config *Config) {
+func (t *keyTable) tune(now clock.Instant, config *Config) {
 	if config.KeyRate == 0 {
 		for _, entry := range t.byFull {
 			entry.admitAll(now)
@@ -93,7 +95,7 @@ func (t *keyTable) tune(now time.Time, config *Config) {
 type keyHeap []*keyEntry
 
 func (h keyHeap) Len() int           { return len(h) }
-func (h keyHeap) Less(i, j int) bool { return h[i].notFullBefore.Before(h[j].notFullBefore) }
+func (h keyHeap) Less(i, j int) bool { return h[i].notFullBefore < h[j].notFullBefore }
 func (h keyHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
 func (h *keyHeap) Push(entry any)    { *h = append(*h, entry.(*keyEntry)) }
 

@@ -2,6 +2,9 @@ package ratelimit
 
 import (
 	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
 )
 
 // A Lease is one process's part of a Rate and Burst that several share. It is
@@ -20,7 +23,7 @@ func (l *Limiter) SetLease(lease Lease) {
 	l.lease = lease
 	if l.config.Rate > 0 {
 		perSecond, burst := l.inForce()
-		l.overall.tune(l.now(), perSecond, burst, l.refuseOverall)
+		l.overall.tune(clock.Now(), perSecond, burst, l.refuseOverall)
 	}
 }
 
@@ -41,5 +44,5 @@ func (l *Limiter) refuseOverall(wait time.Duration) error {
 	if l.lease.Rate > 0 && wait.Seconds() > 1+1/l.config.Rate {
 		wait = time.Duration((1 + 1/l.config.Rate) * float64(time.Second))
 	}
-	return retryAfter(ErrLimited, wait)
+	return policy.RetryAfter(ErrLimited, wait)
 }

@@ -29,13 +29,10 @@ var (
 	errTooManyKeys = fmt.Errorf("%w: every one of RateLimit.MaxKeys keys is in use", ErrLimited)
 )
 
-func retryAfter(err error, wait time.Duration) error { return policy.RetryAfter(err, max(wait, 1)) }
-
-func refuseKey(wait time.Duration) error { return retryAfter(errKeyLimited, wait) }
+func refuseKey(wait time.Duration) error { return policy.RetryAfter(errKeyLimited, wait) }
 
 // A Limiter admits attempts at a steady rate. It is safe for concurrent use.
 type Limiter struct {
-	epoch time.Time
 	keyed atomic.Bool // Lets a Limiter without keys skip the search of the context.
 
 	mu             sync.Mutex
@@ -53,7 +50,7 @@ var _ policy.Gate = (*Limiter)(nil)
 
 // New returns a Limiter that has its whole burst to give.
 func New(config Config) (*Limiter, error) {
-	l := &Limiter{epoch: time.Now(), keys: keyTable{seed: maphash.MakeSeed()}}
+	l := &Limiter{keys: keyTable{seed: maphash.MakeSeed()}}
 	if err := l.Update(config); err != nil {
 		return nil, err
 	}
@@ -68,7 +65,7 @@ func (l *Limiter) Update(config Config) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now, old := l.now(), l.config
+	now, old := clock.Now(), l.config
 	config = config.withDefaults()
 	l.config = config
 	l.keyed.Store(config.KeyRate > 0)
@@ -86,9 +83,6 @@ func (l *Limiter) Update(config Config) error {
 	}
 	return nil
 }
-
-// now costs one read of the clock, where time.Now costs two.
-func (l *Limiter) now() time.Time { return l.epoch.Add(time.Since(l.epoch)) }
 
 // Run calls fn if the limit admits it, and returns fn's error or the refusal.
 func (l *Limiter) Run(ctx context.Context, fn func(context.Context) error) error {
@@ -125,7 +119,7 @@ func (l *Limiter) Release(policy.Permit, policy.Result) {}
 type request struct {
 	ctx        context.Context
 	limit      time.Duration
-	start, now time.Time
+	start, now clock.Instant
 }
 
 func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Duration, error) {
@@ -136,7 +130,7 @@ func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Durati
 	}
 
 	l.mu.Lock()
-	now := l.now()
+	now := clock.Now()
 	r := request{ctx: ctx, limit: min(limit, l.config.MaxWait), start: now, now: now}
 	var err error
 	if keyed && l.config.KeyRate > 0 {
@@ -157,7 +151,7 @@ func (l *Limiter) takeForKey(r *request, hash uint64) error {
 	own, wait := l.keys.find(r.now, hash, &l.config)
 	if own == nil {
 		l.refusedByKey++
-		return retryAfter(errTooManyKeys, wait)
+		return policy.RetryAfter(errTooManyKeys, wait)
 	}
 	if err := l.take(r, own, refuseKey, &l.refusedByKey); err != nil {
 		return err
@@ -178,20 +172,21 @@ func (l *Limiter) takeOverall(r *request) error {
 
 // take is called with the lock held, and lets go of it while it waits.
 func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) error {
-	if b.tokens.AllowN(r.now, 1) {
+	wait := b.take(r.now)
+	if wait == 0 {
 		return nil
 	}
-	wait, left := b.delay(r.now), r.limit-r.now.Sub(r.start)
+	left := r.limit - r.now.Sub(r.start)
 	if left > 0 {
 		// A token that comes at the very deadline is of no use.
 		left = min(left, clock.Left(r.ctx)-1)
 	}
-	if left <= 0 || wait > left {
+	if wait > left {
 		*refused++
 		return refuse(wait)
 	}
 
-	w := b.join(r.now, r.now.Add(left), &l.mu, l.now)
+	w := b.join(r.now, r.now.Add(left), &l.mu)
 	l.waiting++
 	l.mu.Unlock()
 	select {
@@ -201,7 +196,7 @@ func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) e
 	ended := check.Ended(r.ctx)
 	l.mu.Lock()
 	l.waiting--
-	r.now = l.now()
+	r.now = clock.Now()
 	if ended != nil {
 		b.leave(r.now, w)
 		return ended
@@ -238,7 +233,7 @@ func (l *Limiter) Snapshot() Snapshot {
 		Admitted: l.admitted, Refused: l.refusedOverall + l.refusedByKey, RefusedByKey: l.refusedByKey,
 	}
 	if l.config.Rate > 0 {
-		s.Tokens = max(l.overall.tokens.TokensAt(l.now()), 0)
+		s.Tokens = max(l.overall.tokens.TokensAt(timeOf(clock.Now())), 0)
 	}
 	return s
 }
