@@ -28,24 +28,24 @@ type Attempt struct {
 }
 
 // holdOnce is admit and attempt for a function whose work outlives it.
-func holdOnce[T any](ctx context.Context, t *terms, now clock.Instant, mayWait bool, number func() int, fn func(context.Context, *Attempt) (T, error)) (ans answer[T]) {
-	var held permits
-	if ans.verdict = t.admit(ctx, &held, now, mayWait); ans.err != nil {
-		return ans
+func holdOnce[T any](ctx context.Context, c *terms, now clock.Instant, mayWait bool, number func() int, fn func(context.Context, *Attempt) (T, error)) (ans answer[T]) {
+	var t try
+	if !c.admit(ctx, &t, now, mayWait) {
+		return answer[T]{verdict: t.verdict}
 	}
-	a := &Attempt{caller: ctx, held: held, number: number()}
-	deadline := t.attemptDeadline(held.start)
-	attemptCtx := a.start(t, deadline)
+	a := &Attempt{caller: ctx, held: t.permits, number: number()}
+	deadline := c.attemptDeadline(t.start)
+	attemptCtx := a.start(c, deadline)
 
-	ans.result.Outcome = policy.Panicked
+	t.result.Outcome = policy.Panicked
 	defer func() {
 		if ans.attempt == nil {
-			a.end(ans.result)
-			a.cancel(nil)
+			defer a.cancel(nil)
+			a.end(t.result)
 		}
 	}()
 	var value T
-	err := t.inject(attemptCtx)
+	err := c.inject(attemptCtx)
 	if err == nil {
 		value, err = fn(attemptCtx, a)
 	}
@@ -54,36 +54,36 @@ func holdOnce[T any](ctx context.Context, t *terms, now clock.Instant, mayWait b
 		return answer[T]{verdict{ran: true}, value, a}
 	}
 
-	t.judge(ctx, &ans.verdict, a.explain(t, deadline, err), held.start, deadline)
-	if a.isKept() {
-		a.end(ans.result)
-		ans.value, ans.attempt = value, a
+	c.judge(ctx, &t, a.explain(c, deadline, err), deadline)
+	if !a.isKept() {
+		return answer[T]{verdict: t.verdict}
 	}
-	return ans
+	a.end(t.result)
+	return answer[T]{t.verdict, value, a}
 }
 
-func (a *Attempt) start(t *terms, deadline clock.Instant) (ctx context.Context) {
+func (a *Attempt) start(c *terms, deadline clock.Instant) (ctx context.Context) {
 	ctx, a.cancel = context.WithCancelCause(a.caller)
 	if deadline != clock.Never {
-		a.deadline = t.deadlines.Time(deadline)
+		a.deadline = c.deadlines.Time(deadline)
 	}
-	if t.deadlines.Ours(deadline) {
+	if c.deadlines.Ours(deadline) {
 		a.timer = time.AfterFunc(deadline.Sub(a.held.start), a.expire)
 	}
-	a.result.Timeout = t.deadlines.Allowance(a.held.start, deadline)
+	a.result.Timeout = c.deadlines.Allowance(a.held.start, deadline)
 	return ctx
 }
 
 func (a *Attempt) expire() { a.cancel(timeout.ErrExceeded) }
 
 // After an answer our deadline no longer applies, so it explains nothing.
-func (a *Attempt) explain(t *terms, deadline clock.Instant, err error) error {
+func (a *Attempt) explain(c *terms, deadline clock.Instant, err error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.result.Latency > 0 {
 		return err
 	}
-	return t.deadlines.Explain(deadline, err)
+	return c.deadlines.Explain(deadline, err)
 }
 
 // Number returns the attempt's number, counted from 1.

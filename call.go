@@ -7,20 +7,9 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 )
-
-// terms are what a call's attempts share. They never change, so hedged attempts
-// can read them side by side.
-type terms struct {
-	*plan
-	deadlines    deadline.Call
-	total        time.Duration
-	attemptLimit time.Duration // Overrides the plan's, if set.
-	atMostOnce   bool
-}
 
 // A call is the progress of one call, and belongs to the caller's goroutine.
 type call struct {
@@ -32,14 +21,8 @@ type call struct {
 	reason    error   // Why the call stopped, if last does not say.
 	schedule  retry.Schedule
 	wait      time.Duration
-}
-
-// A verdict is how an attempt ended, or why it did not start.
-type verdict struct {
-	result  policy.Result
-	err     error
-	ran     bool
-	refusal policy.Refusal
+	// A refusal that a fallback answers is not passed up.
+	hasFallback bool
 }
 
 func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []CallOption) error {
@@ -65,57 +48,6 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 	c.total = limits.Total
 	c.now = c.deadlines.Start(ctx, limits)
 	return nil
-}
-
-// patience is how long an attempt may wait for admission.
-func (t *terms) patience(now clock.Instant, mayWait bool) time.Duration {
-	if !mayWait {
-		return 0
-	}
-	return t.deadlines.Left(now)
-}
-
-// reconsider looks again at what may have changed while an attempt waited.
-func (t *terms) reconsider(ctx context.Context, held *permits) verdict {
-	if off := t.pipeline.off.Load(); off != nil {
-		return held.refuse(ctx, policy.ByKillSwitch, off)
-	}
-	if t.breaker != nil {
-		if err := t.breaker.Err(); err != nil {
-			return held.refuse(ctx, policy.ByBreaker, err)
-		}
-	}
-	if held.start >= t.deadlines.End {
-		return held.abandon(policy.Expired, t.deadlines.Missed(held.start))
-	}
-	return verdict{}
-}
-
-func (t *terms) attemptDeadline(start clock.Instant) clock.Instant {
-	limit := t.attemptLimit
-	if limit == 0 && t.timeout != nil {
-		limit = t.timeout.NextAttempt()
-	}
-	return t.deadlines.Attempt(start, limit)
-}
-
-// judge fills in the verdict on an attempt that returned err.
-func (t *terms) judge(ctx context.Context, v *verdict, err error, start, deadline clock.Instant) {
-	var result policy.Result
-	if err != nil {
-		err = t.classified(err)
-		result = policy.Judge(ctx, err)
-		if result.Outcome == policy.TimedOut && t.deadlines.Callers(deadline) && clock.Now() >= deadline {
-			result.Outcome = policy.Expired
-		}
-		result.NoRetry = result.NoRetry || t.atMostOnce && !result.Unsent
-	}
-	// A second reading of the clock is much of what a success costs.
-	if err != nil || t.timesAll || t.pipeline.sampler.Due() {
-		result.Latency = clock.Latency(start)
-	}
-	result.Timeout = t.deadlines.Allowance(start, deadline)
-	v.result, v.err, v.ran = result, err, true
 }
 
 // succeeded takes note of a verdict, and reports whether it ends the call well.
@@ -192,15 +124,10 @@ func (c *call) failure(ctx context.Context) error {
 		err.Err = policy.NoRetry(err.Err)
 	}
 	outcome := c.last.result.Outcome
-	c.pipeline.counters.calls[outcome].Add(1)
-	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventFailure, Attempt: c.attempts, Outcome: outcome, Err: err})
-	return err
-}
-
-// passUp lets the server that is handling ctx's request see a shed call.
-func passUp(ctx context.Context, err error) error {
-	if err != nil && ctx != nil && policy.IsShed(err) {
+	if outcome == policy.Refused && !c.hasFallback {
 		policy.ReportShed(ctx)
 	}
+	c.pipeline.counters.calls[outcome].Add(1)
+	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventFailure, Attempt: c.attempts, Outcome: outcome, Err: err})
 	return err
 }

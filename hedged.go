@@ -19,12 +19,13 @@ import (
 // returns. A panic in fn reaches the caller as a [*hedge.PanicError]. Without
 // Config.Hedge, or with [AtMostOnce], nothing is hedged.
 func DoHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (T, error) {
-	value, _, err := hedged(ctx, p, fn == nil, opts, func(ctx context.Context, t *terms, now clock.Instant, mayWait bool, number func() int) (a answer[T]) {
-		var held permits
-		if a.verdict = t.admit(ctx, &held, now, mayWait); a.err == nil {
+	value, _, err := hedged(ctx, p, fn == nil, opts, func(ctx context.Context, c *terms, now clock.Instant, mayWait bool, number func() int) (a answer[T]) {
+		var t try
+		if c.admit(ctx, &t, now, mayWait) {
 			number()
-			a.verdict = t.attempt(ctx, &held, keepingValue(&a.value, fn))
+			c.attempt(ctx, &t, keepingValue(&a.value, fn))
 		}
+		a.verdict = t.verdict
 		return a
 	})
 	return value, err
@@ -32,13 +33,13 @@ func DoHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context) 
 
 // HoldHedged is [Hold] with the hedging of [DoHedged].
 func HoldHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context, *Attempt) (T, error), opts ...CallOption) (T, *Attempt, error) {
-	return hedged(ctx, p, fn == nil, opts, func(ctx context.Context, t *terms, now clock.Instant, mayWait bool, number func() int) answer[T] {
-		return holdOnce(ctx, t, now, mayWait, number, fn)
+	return hedged(ctx, p, fn == nil, opts, func(ctx context.Context, c *terms, now clock.Instant, mayWait bool, number func() int) answer[T] {
+		return holdOnce(ctx, c, now, mayWait, number, fn)
 	})
 }
 
 // An attemptFunc admits and runs one attempt. It calls number once, if admitted.
-type attemptFunc[T any] func(ctx context.Context, t *terms, now clock.Instant, mayWait bool, number func() int) answer[T]
+type attemptFunc[T any] func(ctx context.Context, c *terms, now clock.Instant, mayWait bool, number func() int) answer[T]
 
 func hedged[T any](ctx context.Context, p *Pipeline, fnIsNil bool, opts []CallOption, once attemptFunc[T]) (T, *Attempt, error) {
 	var c call

@@ -55,7 +55,7 @@ func untilAnswered[T any](ctx context.Context, c *call, p *Pipeline, fnIsNil boo
 			return a.value, a.attempt, nil
 		}
 		if !c.mayRetry(ctx) {
-			return a.value, a.attempt, passUp(ctx, c.failure(ctx))
+			return a.value, a.attempt, c.failure(ctx)
 		}
 		a.drop(discard)
 		if !c.backOff(ctx) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/policy"
@@ -39,26 +38,6 @@ func (h *permits) passGates(ctx context.Context, deadlines *deadline.Call) error
 	})
 	returned, h.start = true, clock.Now()
 	return err
-}
-
-// refuse ends an attempt that a policy did not admit, or whose caller cancelled
-// while it waited. One whose deadline passed in a queue was refused all the same.
-func (h *permits) refuse(ctx context.Context, by policy.Refusal, err error) verdict {
-	if ctx.Err() != nil {
-		if policy.Judge(ctx, err).Outcome == policy.Canceled {
-			return h.abandon(policy.Canceled, check.Ended(ctx))
-		}
-		err = policy.Shed(err)
-	}
-	v := h.abandon(policy.Refused, err)
-	v.refusal = by
-	return v
-}
-
-// abandon ends an attempt that never ran, which says nothing about the dependency.
-func (h *permits) abandon(outcome policy.Outcome, err error) verdict {
-	h.giveBack(&policy.Result{Outcome: policy.Refused})
-	return verdict{result: policy.Result{Outcome: outcome}, err: err}
 }
 
 // answered tells the policies that the dependency has begun an answer which may last.

@@ -23,26 +23,28 @@ func DoOr[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, 
 	if p == nil {
 		return fallback.Result[T]{}, errNilPipeline
 	}
-	result, err := fallback.Do(ctx, func(ctx context.Context) (T, error) { return do(ctx, p, fn, opts) }, fb)
-	if result.Degraded {
+	result, err := fallback.Do(ctx, func(ctx context.Context) (value T, err error) {
+		c := call{hasFallback: true}
+		err = c.run(ctx, p, keepingValue(&value, fn), opts)
+		return value, err
+	}, fb)
+	switch {
+	case result.Degraded:
 		p.counters.degraded.Add(1)
 		p.notify(ctx, policy.Event{Kind: policy.EventFallback, Delay: result.Age, Err: result.Cause})
+	case policy.IsShed(err):
+		policy.ReportShed(ctx)
 	}
-	return result, passUp(ctx, err)
+	return result, err
 }
 
 // Do is [Pipeline.Run] for a function that returns a value. With an error, the
 // value is zero.
-func Do[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (T, error) {
-	value, err := do(ctx, p, fn, opts)
-	return value, passUp(ctx, err)
-}
-
-func do[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts []CallOption) (value T, err error) {
+func Do[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (value T, err error) {
 	if fn == nil {
 		return value, check.ErrNilFunc
 	}
-	err = p.run(ctx, keepingValue(&value, fn), opts)
+	err = p.Run(ctx, keepingValue(&value, fn), opts...)
 	return value, err
 }
 
@@ -61,21 +63,20 @@ func keepingValue[T any](value *T, fn func(context.Context) (T, error)) func(con
 // which ends when fn returns. A failed call returns an [*Error], and a panic
 // reaches the caller.
 func (p *Pipeline) Run(ctx context.Context, fn func(context.Context) error, opts ...CallOption) error {
-	return passUp(ctx, p.run(ctx, fn, opts))
+	var c call
+	return c.run(ctx, p, fn, opts)
 }
 
-func (p *Pipeline) run(ctx context.Context, fn func(context.Context) error, opts []CallOption) error {
-	var c call
+func (c *call) run(ctx context.Context, p *Pipeline, fn func(context.Context) error, opts []CallOption) error {
 	if err := c.begin(ctx, p, fn == nil, opts); err != nil { // Total timeout.
 		return err
 	}
 	for { // Retry.
-		var held permits
-		v := c.admit(ctx, &held, c.now, true)
-		if v.err == nil {
-			v = c.attempt(ctx, &held, fn)
+		var t try
+		if c.admit(ctx, &t, c.now, true) {
+			c.attempt(ctx, &t, fn)
 		}
-		if c.succeeded(ctx, &v) {
+		if c.succeeded(ctx, &t.verdict) {
 			return nil
 		}
 		if !c.mayRetry(ctx) || !c.backOff(ctx) {
@@ -109,59 +110,55 @@ func (c *call) mayRetry(ctx context.Context) bool {
 	return true
 }
 
-// admit takes the permits for one attempt. If it returns an error, it holds none.
-func (t *terms) admit(ctx context.Context, held *permits, now clock.Instant, mayWait bool) verdict {
-	held.plan, held.start = t.plan, now
-	if off := t.pipeline.off.Load(); off != nil {
-		return held.refuse(ctx, policy.ByKillSwitch, off)
+// admit takes the permits for one attempt. If it cannot, t holds none, and has its verdict.
+func (c *terms) admit(ctx context.Context, t *try, now clock.Instant, mayWait bool) bool {
+	t.plan, t.start = c.plan, now
+	if off := c.pipeline.off.Load(); off != nil {
+		return t.refuse(ctx, policy.ByKillSwitch, off)
 	}
-	if now >= t.deadlines.End {
-		return held.abandon(policy.Expired, t.deadlines.Missed(now))
+	if now >= c.deadlines.End {
+		return t.abandon(policy.Expired, c.deadlines.Missed(now))
 	}
 	var err error
-	if t.breaker != nil {
-		if held.breaker, err = t.breaker.AcquireFor(t.total); err != nil {
-			return held.refuse(ctx, policy.ByBreaker, err)
+	if c.breaker != nil {
+		if t.breaker, err = c.breaker.AcquireFor(c.total); err != nil {
+			return t.refuse(ctx, policy.ByBreaker, err)
 		}
-		held.hasBreaker = true
+		t.hasBreaker = true
 	}
-	if len(t.gates) > 0 {
-		if err = held.passGates(ctx, &t.deadlines); err != nil {
-			return held.refuse(ctx, policy.ByGate, err)
+	if len(c.gates) > 0 {
+		if err = t.passGates(ctx, &c.deadlines); err != nil {
+			return t.refuse(ctx, policy.ByGate, err)
 		}
 	}
 	var waited time.Duration
-	if t.limiter != nil {
-		_, waited, err = t.limiter.AcquireWithin(ctx, t.patience(held.start, mayWait))
-		if held.start = held.start.Add(waited); err != nil {
-			return held.refuse(ctx, policy.ByRateLimit, err)
+	if c.limiter != nil {
+		_, waited, err = c.limiter.AcquireWithin(ctx, c.patience(t.start, mayWait))
+		if t.start = t.start.Add(waited); err != nil {
+			return t.refuse(ctx, policy.ByRateLimit, err)
 		}
 	}
-	if t.bulkhead != nil {
-		held.bulkhead, waited, err = t.bulkhead.AcquireWithin(ctx, t.patience(held.start, mayWait))
-		if held.start = held.start.Add(waited); err != nil {
-			return held.refuse(ctx, policy.ByBulkhead, err)
+	if c.bulkhead != nil {
+		t.bulkhead, waited, err = c.bulkhead.AcquireWithin(ctx, c.patience(t.start, mayWait))
+		if t.start = t.start.Add(waited); err != nil {
+			return t.refuse(ctx, policy.ByBulkhead, err)
 		}
-		held.hasBulkhead = true
+		t.hasBulkhead = true
 	}
-	if held.start != now {
-		return t.reconsider(ctx, held)
-	}
-	return verdict{}
+	return t.start == now || c.reconsider(ctx, t)
 }
 
 // attempt runs fn under the attempt timeout, and releases the permits however it ends.
-func (t *terms) attempt(ctx context.Context, held *permits, fn func(context.Context) error) (v verdict) {
-	v.result.Outcome = policy.Panicked
-	defer held.release(&v.result)
+func (c *terms) attempt(ctx context.Context, t *try, fn func(context.Context) error) {
+	t.result.Outcome = policy.Panicked
+	defer t.release(&t.result)
 
-	deadline := t.attemptDeadline(held.start)
+	deadline := c.attemptDeadline(t.start)
 	var err error
-	if t.chaos == nil {
-		err = t.deadlines.Run(ctx, deadline, fn)
+	if c.chaos == nil {
+		err = c.deadlines.Run(ctx, deadline, fn)
 	} else {
-		err = t.deadlines.Run(ctx, deadline, func(ctx context.Context) error { return t.chaos.Run(ctx, fn) })
+		err = c.deadlines.Run(ctx, deadline, func(ctx context.Context) error { return c.chaos.Run(ctx, fn) })
 	}
-	t.judge(ctx, &v, err, held.start, deadline)
-	return v
+	c.judge(ctx, t, err, deadline)
 }

@@ -69,7 +69,7 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 }
 
 // A Sampler picks the attempts to time where a rough idea of latency is
-// enough: the first 32, then one in 32.
+// enough: the first 32, then one in 32, at random so that callers share no counter.
 type Sampler struct{ seen atomic.Uint32 }
 
 // Due reports whether to time this attempt.
