@@ -1,0 +1,54 @@
+# Every target needs only Go and make.
+MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod)))
+BENCHES := $(filter ./bench%,$(MODULES))
+LINT    := $(CURDIR)/bin/golangci-lint-v2.15.0
+
+BENCH  ?= .
+ROUNDS ?= 6
+SOAK   ?= 10m
+
+# each runs a command in each of some modules, and stops at the first failure.
+each = @set -e; for module in $(1); do echo "== $$module" >&2; (cd $$module && $(2)); done
+
+.PHONY: test vet lint tidy demo operate scenarios bench soak install-check release
+
+test:
+	$(call each,$(MODULES),go test -race ./...)
+
+vet:
+	$(call each,$(MODULES),go vet -tags install ./...)
+
+lint: $(LINT)
+	$(call each,$(MODULES),$(LINT) run --allow-parallel-runners ./...)
+
+$(LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(lastword $(subst -, ,$(notdir $@)))
+	mv bin/golangci-lint $@
+
+tidy:
+	$(call each,$(MODULES),go mod tidy $(TIDYFLAGS))
+
+demo:
+	go run ./examples/demo
+
+operate:
+	cd examples/operate && go run .
+
+scenarios:
+	cd bench && go run ./cmd/scenarios
+
+# Whole rounds, not -count, so that a slow spell of the machine hits every contender alike.
+bench:
+	@: > bench.out
+	$(call each,$(foreach round,$(shell seq $(ROUNDS)),$(BENCHES)),go test -run '^$$' -bench '$(BENCH)' -benchtime 200ms -benchmem . >> $(CURDIR)/bench.out)
+	@cd tools && go tool benchstat -table pkg,.name -col /impl -filter '.unit:ns/op' ../bench.out
+	@cd tools && go run ./ratios < ../bench.out
+
+soak:
+	go test -race -run '^TestSoak$$' -timeout 0 -v . -soak=$(SOAK)
+
+install-check:
+	cd tools && go test -tags install -count 1 -timeout 30m -v ./install
+
+release:
+	tools/release.sh $(VERSION)

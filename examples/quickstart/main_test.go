@@ -1,0 +1,6 @@
+package main
+
+func Example() {
+	main()
+	// Output: 50 calls, 5 attempts, showing bestsellers (degraded: true)
+}

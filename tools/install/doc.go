@@ -1,0 +1,3 @@
+// Package install checks that users can get every module from outside the
+// checkout. Run it with "make install-check"; it tests the last commit.
+package install
