@@ -69,7 +69,7 @@ func TestCacheServesTheLastValueWithItsAgeUntilMaxAge(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, fallback.Result[string]{Value: "second", Degraded: true, Cause: errDown, Age: time.Minute}, res)
 
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		_, err = fallback.Do(t.Context(), fails(errDown), cache.For("k"))
 		assert.Equal(t, errDown, err)
 	})

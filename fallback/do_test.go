@@ -256,7 +256,7 @@ func TestCallsAllocateNothing(t *testing.T) {
 	ctx, cache, gate := t.Context(), newCache(t, fallback.CacheConfig{}), &oneSlot{}
 	text := fmt.Sprint(42) // Not a constant, so that the closures capture it.
 	var err error
-	spare := func(context.Context, error) (string, error) { return text, nil }
+	spare := func(ctx context.Context, _ error) (string, error) { return text, ctx.Err() }
 	do := func(fb fallback.Fallback[string]) {
 		_, _ = fallback.Do(ctx, func(context.Context) (string, error) { return text, err }, fb)
 	}
