@@ -23,10 +23,7 @@ func (h *history) record(cfg *Config, failed, slow bool) string {
 	}
 	h.window.add(failed, slow)
 
-	limit := cfg.ConsecutiveFailures
-	if failed && limit == 0 && cfg.FailureRate == 0 {
-		limit = h.flakiness.streakLimit()
-	}
+	limit := h.streakLimit(cfg)
 	switch w := h.window.total; {
 	case limit > 0 && h.streak >= limit:
 		return fmt.Sprintf("%d failures in a row", h.streak)
@@ -37,6 +34,14 @@ func (h *history) record(cfg *Config, failed, slow bool) string {
 		return fmt.Sprintf("%d of %d calls were slow", w.slow, w.calls)
 	}
 	return ""
+}
+
+// streakLimit returns the length at which the streak under way trips, or zero.
+func (h *history) streakLimit(cfg *Config) int {
+	if h.streak > 0 && cfg.ConsecutiveFailures == 0 && cfg.FailureRate == 0 {
+		return h.flakiness.streakLimit()
+	}
+	return cfg.ConsecutiveFailures
 }
 
 func (h *history) isCalm() bool { return h.streak == 0 && h.flakiness == 0 && h.window.isCalm() }

@@ -1,0 +1,44 @@
+package breaker_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seawall-go/seawall/breaker"
+)
+
+func TestEvidenceIsTheShareOfTheStreakThatOpens(t *testing.T) {
+	down := errors.New("down")
+	for name, c := range map[string]struct {
+		config breaker.Config
+		want   []float64
+	}{
+		"default":   {breaker.Config{}, []float64{0.2, 0.4, 0.6, 0.8, 1}},
+		"streak":    {breaker.Config{ConsecutiveFailures: 2}, []float64{0.5, 1}},
+		"rate only": {breaker.Config{FailureRate: 0.5, MinCalls: 3}, []float64{0, 0, 1}},
+	} {
+		b, err := breaker.New(c.config)
+		require.NoError(t, err)
+		assert.Zero(t, b.Evidence(), name)
+		for _, want := range c.want {
+			require.ErrorIs(t, b.Run(t.Context(), func(context.Context) error { return down }), down)
+			assert.InDelta(t, want, b.Evidence(), 1e-9, name)
+		}
+	}
+}
+
+func TestRecoverClosesAllButAForcedBreaker(t *testing.T) {
+	b, err := breaker.New(breaker.Config{})
+	require.NoError(t, err)
+	b.OpenFor(time.Hour, "elsewhere")
+	b.Recover("elsewhere")
+	assert.Equal(t, breaker.Closed, b.State())
+	b.ForceOpen()
+	b.Recover("elsewhere")
+	assert.Equal(t, breaker.ForcedOpen, b.State())
+}
