@@ -1,0 +1,132 @@
+package seawallredis
+
+import (
+	"math"
+	"time"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/ratelimit"
+)
+
+var quotaScript = newScript("quota")
+
+// A sharedQuota leases a Pipeline's tokens from the fleet's bucket, an
+// interval's worth at a time. They reach the local limiter evenly, as a rate.
+//
+// Rates here are fractions of the configured Rate, and amounts are seconds of
+// it, so instances whose settings differ during a reload still add up.
+type sharedQuota struct {
+	fleet    *Fleet
+	pipeline *seawall.Pipeline
+	keys     []string
+	leaving  bool
+
+	limiter  *ratelimit.Limiter
+	last     ratelimit.Snapshot
+	lookedAt time.Time
+	demand   float64 // Smoothed.
+	spent    float64 // Since joining.
+
+	version int64   // Of the fleet's bucket, which changes when Redis loses it.
+	share   float64 // Smoothed: what to live on without Redis. Zero before the first lease.
+}
+
+func newSharedQuota(f *Fleet, p *seawall.Pipeline) *sharedQuota {
+	return &sharedQuota{fleet: f, pipeline: p, keys: f.config.keys(p.Name(), "quota", "quota:holders")}
+}
+
+type quotaReport struct {
+	header
+	Version int64   `json:"version"`
+	Want    float64 `json:"want"`
+	Demand  float64 `json:"demand"`
+	Spent   float64 `json:"spent"`
+	Share   float64 `json:"share"`
+	Burst   float64 `json:"burst"`
+	Horizon float64 `json:"horizon"` // Seconds over which a surplus or a debt is worked off.
+}
+
+type quotaAnswer struct {
+	Version int64   `json:"version"`
+	Lease   float64 `json:"lease"`
+	Share   float64 `json:"share"`
+	Holders float64 `json:"holders"`
+}
+
+func (q *sharedQuota) ask() *request {
+	if !q.look() {
+		return nil
+	}
+	own, config := q.last, q.fleet.config
+	rate, interval := own.Config.Rate, config.Interval.Seconds()
+	// Callers who wait ask only as fast as they are served, and hide their demand.
+	headroom := 1.2
+	if own.Waiting > 0 {
+		headroom = 2
+	}
+	refill := max(float64(own.Lease.Burst+own.Waiting)-own.Tokens, 0) / rate / (2 * interval)
+	report := quotaReport{
+		header:  header{ID: q.fleet.id, Lapse: config.lapse().Milliseconds(), Leaving: q.leaving},
+		Version: q.version, Want: min(headroom*q.demand+refill, 1), Demand: q.demand, Spent: q.spent, Share: q.share,
+		Burst: float64(own.Config.Burst) / rate, Horizon: max(4*interval, 10/rate),
+	}
+	return newRequest(quotaScript, q.keys, report, func(fleet quotaAnswer) bool {
+		share := max(fleet.Share, 0.1/fleet.Holders)
+		if q.share > 0 {
+			share = smooth(q.share, share)
+		}
+		q.version, q.share = fleet.Version, share
+		q.lease(max(fleet.Lease, 0.02/fleet.Holders), share)
+		return false
+	})
+}
+
+// look measures demand and spending, and reports whether there is a Rate to share.
+func (q *sharedQuota) look() bool {
+	limiter := q.pipeline.RateLimiter()
+	if limiter != q.limiter {
+		q.release()
+	}
+	if limiter == nil {
+		return false
+	}
+	now, last := limiter.Snapshot(), q.last
+	if now.Config.Rate == 0 {
+		q.release()
+		return false
+	}
+	if q.limiter != nil {
+		asked := func(s ratelimit.Snapshot) uint64 { return s.Admitted + s.Refused - s.RefusedByKey }
+		elapsed := max(time.Since(q.lookedAt), q.fleet.config.Interval/2).Seconds()
+		q.demand = smooth(q.demand, min(float64(asked(now)-asked(last))/now.Config.Rate/elapsed, 2))
+		q.spent += float64(now.Admitted-last.Admitted) / now.Config.Rate
+	}
+	q.limiter, q.last, q.lookedAt = limiter, now, time.Now()
+	return true
+}
+
+func smooth(average, sample float64) float64 { return (average + sample) / 2 }
+
+func (q *sharedQuota) lease(rate, share float64) {
+	config := q.last.Config
+	// With room for one token only, what accrues while it waits for a caller is
+	// lost. A little more also carries an instance over chance bunches of calls.
+	least := min(math.Ceil(share*config.Rate)+1, 5)
+	q.limiter.SetLease(ratelimit.Lease{Rate: rate * config.Rate, Burst: min(int(max(share*float64(config.Burst), least)), config.Burst)})
+}
+
+func (q *sharedQuota) alone() {
+	share := q.share
+	if share == 0 {
+		share = 1 / float64(q.fleet.roll.size)
+	}
+	q.lease(share, share)
+}
+
+// release gives the limiter its whole limit back.
+func (q *sharedQuota) release() {
+	if q.limiter != nil {
+		q.limiter.SetLease(ratelimit.Lease{})
+		q.limiter = nil
+	}
+}
