@@ -1,0 +1,198 @@
+package seawallhttp_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/bulkhead"
+	"github.com/seawall-go/seawall/chaos"
+	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/retry"
+	"github.com/seawall-go/seawall/seawallhttp"
+	"github.com/seawall-go/seawall/timeout"
+)
+
+func TestStatusPageFollowsAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := lookAt(t, map[string]seawall.Config{"db": {Breaker: &breaker.Config{ConsecutiveFailures: 5, OpenFor: 3500 * time.Millisecond}}})
+		o.read("")
+		o.call("db", 10, nil)
+		assert.Equal(t, "healthy", o.after(time.Second).State)
+
+		o.call("db", 8, errWithSecret)
+		opened := time.Now()
+		row := o.after(time.Second)
+		assert.Equal(t, "Calls are refused; next probe within 3s. Callers get errors.", row.Summary)
+		assert.Equal(t, []float64{5, 3}, []float64{row.Chart.Failed[2], row.Chart.Refused[2]})
+
+		row = o.after(3 * time.Second)
+		assert.Equal(t, "open", row.State, "waiting for a probe is part of the outage")
+		assert.WithinDuration(t, opened, row.Since, 0)
+
+		o.call("db", 1, nil)
+		for range 10 {
+			assert.Equal(t, "recovering", o.after(time.Second).State)
+			o.call("db", 1, nil)
+		}
+		row = o.after(time.Second)
+		assert.Equal(t, "healthy", row.State)
+		assert.WithinDuration(t, time.Now(), row.Since, 0)
+		assert.WithinDuration(t, row.Since, o.after(time.Second).Since, 0)
+	})
+}
+
+func (o *onlooker) hang(calls int, patience time.Duration) {
+	for range calls {
+		go func() {
+			ctx, cancel := context.WithTimeout(o.t.Context(), patience)
+			defer cancel()
+			_ = o.pipeline("db").Run(ctx, func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() })
+		}()
+	}
+	synctest.Wait()
+}
+
+func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
+	noBreaker := &breaker.Config{Disabled: true}
+	for name, c := range map[string]struct {
+		cfg                            seawall.Config
+		traffic                        func(o *onlooker)
+		health, state, summary, advice string
+	}{
+		"kill switch": {
+			traffic: func(o *onlooker) { o.pipeline("db").Disable("migration") },
+			health:  "down", state: "disabled", summary: `for "migration"`, advice: "until Enable",
+		},
+		"enabled again": {
+			traffic: func(o *onlooker) { o.pipeline("db").Disable(""); o.call("db", 9, nil); o.pipeline("db").Enable() },
+			health:  "degraded", state: "recovering", summary: "sent again",
+		},
+		"forced": {
+			seawall.Config{Breaker: &breaker.Config{}}, func(o *onlooker) { o.pipeline("db").Breaker().ForceOpen() },
+			"down", "forced_open", "until it is reset", "until Reset",
+		},
+		"observing": {
+			seawall.Config{Breaker: &breaker.Config{ObserveOnly: true}}, func(o *onlooker) { o.call("db", 9, errWithSecret) },
+			"down", "open", "calls are still sent", "Look at the dependency",
+		},
+		"answers of no": {traffic: func(o *onlooker) { o.call("db", 9, policy.Permanent(errWithSecret)) }, health: "healthy", state: "healthy"},
+		"rare errors": {
+			seawall.Config{Timeout: &timeout.Config{Total: time.Second}}, func(o *onlooker) { o.call("db", 999, nil); o.call("db", 1, errWithSecret) },
+			"healthy", "healthy", "", "",
+		},
+		"errors behind a fallback": {
+			traffic: func(o *onlooker) {
+				o.call("db", 3, nil)
+				_, _ = seawall.DoOr(o.t.Context(), o.pipeline("db"), func(context.Context) (int, error) { return 0, errWithSecret }, fallback.Value(1))
+			},
+			health: "degraded", state: "failing", summary: "25% of calls are lost. Fallbacks are answering.", advice: "policy.Permanent",
+		},
+		"errors that retries hide": {
+			seawall.Config{Retry: &retry.Config{}},
+			func(o *onlooker) {
+				results := []error{errWithSecret, nil}
+				_ = o.pipeline("db").Run(o.t.Context(), func(context.Context) (err error) { err, results = results[0], results[1:]; return err })
+			},
+			"degraded", "failing", "50% of attempts fail; no call is lost.", "returns errors",
+		},
+		"budget spent": {
+			seawall.Config{Retry: &retry.Config{Budget: retry.Budget{Burst: 1}}, Breaker: noBreaker}, func(o *onlooker) { o.call("db", 9, errWithSecret) },
+			"down", "failing", "100% of attempts fail", "retry.budget:",
+		},
+		"chaos": {
+			seawall.Config{Chaos: &chaos.Config{ErrorRate: 1}}, func(o *onlooker) { o.call("db", 9, nil) },
+			"down", "failing", "Callers get errors.", "chaos:",
+		},
+		"panic": {
+			traffic: func(o *onlooker) {
+				assert.Panics(o.t, func() { _ = o.pipeline("db").Run(o.t.Context(), func(context.Context) error { panic("hunter2") }) })
+			},
+			health: "degraded", state: "failing", summary: "100% of attempts fail", advice: "panicked",
+		},
+		"hurried callers": {
+			traffic: func(o *onlooker) { o.hang(9, time.Millisecond) },
+			health:  "down", state: "timing_out", summary: "100% of attempts time out", advice: "Callers' own deadlines",
+		},
+		"rate limit": {
+			seawall.Config{RateLimit: &ratelimit.Config{Rate: 8}}, func(o *onlooker) { o.call("db", 10, nil) },
+			"degraded", "shedding", "20% of calls are refused, by the rate limit.", "rate_limit.rate:",
+		},
+		"bulkhead": {
+			seawall.Config{Bulkhead: &bulkhead.Config{MaxConcurrent: 1}}, func(o *onlooker) { o.hang(9, time.Hour) },
+			"down", "shedding", "by the bulkhead", "bulkhead.max_concurrent:",
+		},
+		"shed below": {
+			traffic: func(o *onlooker) { o.call("db", 9, policy.Shed(errWithSecret)) },
+			health:  "down", state: "shedding", summary: "further down", advice: "Look there",
+		},
+		"stalled": {
+			seawall.Config{Bulkhead: &bulkhead.Config{MaxConcurrent: 2, MaxWait: time.Hour}}, func(o *onlooker) { o.hang(5, time.Hour) },
+			"degraded", "stalled", "2 in flight and 3 waiting", "timeout.attempt:",
+		},
+		"rarely called": {
+			seawall.Config{Breaker: &breaker.Config{}}, func(o *onlooker) { o.call("db", 3, errWithSecret); time.Sleep(time.Hour) },
+			"degraded", "failing", "failures since the last success: 3", "",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				o := lookAt(t, map[string]seawall.Config{"db": c.cfg})
+				o.read("")
+				c.traffic(o)
+				row := o.after(time.Second)
+				assert.Equal(t, []string{c.health, c.state}, []string{row.Health, row.State})
+				assert.Contains(t, row.Summary, c.summary)
+				assert.Contains(t, row.allAdvice(), c.advice)
+				assert.Equal(t, c.advice == "", len(row.Advice) == 0, row.Advice)
+				assert.NotContains(t, row.Summary+row.allAdvice(), "hunter2")
+			})
+		})
+	}
+}
+
+func (r statusRow) allAdvice() (text string) {
+	for _, a := range r.Advice {
+		text += a.Setting + ": " + a.Text
+	}
+	return text
+}
+
+func TestStatusPageComparesTheTimeoutWithP99(t *testing.T) {
+	const ms = time.Millisecond
+	for name, c := range map[string]struct {
+		timeout *timeout.Config
+		calls   int
+		want    string
+	}{
+		"near":              {&timeout.Config{Attempt: 150 * ms}, 100, "timeout.attempt: The timeout, 150ms, is too near p99, 130ms, and cuts off slow answers. Try 500ms."},
+		"total near":        {&timeout.Config{Total: 150 * ms}, 100, "timeout.total: The timeout, 150ms, is too near p99, 130ms, and cuts off slow answers. Try 500ms."},
+		"far":               {&timeout.Config{}, 100, "timeout.attempt: The timeout, 30s, is far above p99, 130ms, so a hang is noticed late. Try 500ms."},
+		"none":              {nil, 100, "timeout.attempt: There is no timeout, so a hang lasts as long as its caller waits. With p99 at 130ms, try 500ms."},
+		"as advised":        {&timeout.Config{Attempt: 500 * ms}, 100, ""},
+		"adaptive":          {&timeout.Config{Attempt: time.Minute, Adaptive: true}, 200, ""},
+		"too few for a p99": {&timeout.Config{Attempt: 150 * ms}, 99, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p, err := seawall.New("db", seawall.Config{Timeout: c.timeout})
+				require.NoError(t, err)
+				pipelines := seawall.NewRegistry()
+				require.NoError(t, pipelines.Add(p))
+				for range c.calls {
+					require.NoError(t, p.Run(t.Context(), func(context.Context) error { time.Sleep(125 * ms); return nil }))
+				}
+				o := onlooker{t, pipelines, seawallhttp.StatusPage(pipelines)}
+				assert.Equal(t, c.want, o.after(0).allAdvice())
+			})
+		})
+	}
+}

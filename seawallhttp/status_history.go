@@ -1,0 +1,203 @@
+package seawallhttp
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+)
+
+const (
+	statusWindow     = 10 * time.Second // What "recent" means.
+	statusChartSpan  = time.Minute
+	statusForgetTime = 90 * time.Second // Browsers let a hidden tab ask once a minute.
+
+	// However many people look, the Registry is read no faster than this, and at
+	// most once a second.
+	statusPipelinesPerSecond = 5000
+)
+
+// A statusHistory turns counters into rates. Requests drive it, so it needs no
+// goroutine and no closing.
+type statusHistory struct {
+	registry *seawall.Registry
+
+	mu     sync.Mutex
+	latest *statusReading
+	forget *time.Timer
+}
+
+// A statusReading is the Registry at one moment, and never changes.
+type statusReading struct {
+	at, next time.Time
+	isFirst  bool          // It has nothing to be compared with.
+	trails   []statusTrail // Worst first, then by name.
+}
+
+// A statusTrail is one Pipeline's present and its last minute.
+type statusTrail struct {
+	pipeline *seawall.Pipeline
+	snapshot seawall.Snapshot
+	marks    []statusMark // The window's start, and each reading since.
+	chart    []statusPoint
+	condition
+}
+
+// A statusMark is a Pipeline's counters at one reading.
+type statusMark struct {
+	at time.Time
+	statusCounts
+}
+
+// A statusPoint is the calls that ended between two readings.
+type statusPoint struct{ seconds, answered, failed, refused float32 }
+
+// read returns a reading that has rates, waiting for one if need be.
+func (h *statusHistory) read(ctx context.Context) (*statusReading, error) {
+	for {
+		reading := h.advance()
+		if !reading.isFirst {
+			return reading, nil
+		}
+		if !clock.Sleep(ctx, time.Until(reading.next)) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (h *statusHistory) advance() *statusReading {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := time.Now()
+	if h.latest != nil && now.Before(h.latest.next) {
+		return h.latest
+	}
+	reading := readRegistry(h.registry, h.latest, now)
+	if h.forget != nil {
+		h.forget.Stop()
+	}
+	h.latest, h.forget = reading, time.AfterFunc(statusForgetTime, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.latest == reading {
+			h.latest = nil
+		}
+	})
+	return reading
+}
+
+func readRegistry(registry *seawall.Registry, last *statusReading, now time.Time) *statusReading {
+	pipelines := registry.All()
+	reading := &statusReading{at: now, next: now.Add(time.Second), isFirst: last == nil, trails: make([]statusTrail, len(pipelines))}
+	known := make(map[*seawall.Pipeline]*statusTrail, len(pipelines))
+	if last != nil {
+		reading.next = now.Add(max(time.Second, time.Duration(len(pipelines))*time.Second/statusPipelinesPerSecond))
+		for i := range last.trails {
+			known[last.trails[i].pipeline] = &last.trails[i]
+		}
+	}
+	for i, p := range pipelines {
+		trail := &reading.trails[i]
+		if earlier := known[p]; earlier != nil {
+			*trail = *earlier
+		}
+		trail.extend(p, now)
+	}
+	slices.SortStableFunc(reading.trails, func(a, b statusTrail) int { return cmp.Compare(a.health, b.health) })
+	return reading
+}
+
+// extend only appends, so the earlier reading that shares its slices is unharmed.
+func (t *statusTrail) extend(p *seawall.Pipeline, now time.Time) {
+	t.pipeline, t.snapshot = p, p.Snapshot()
+	mark := statusMark{now, countsOf(&t.snapshot)}
+	if len(t.marks) > 0 {
+		step := mark.after(t.marks[len(t.marks)-1])
+		t.chart = append(t.chart, statusPoint{float32(step.span.Seconds()), float32(step.answered()), float32(step.failed()), float32(step.refused())})
+	}
+	if excess := len(t.chart) - int(statusChartSpan/time.Second); excess > 0 {
+		t.chart = t.chart[excess:]
+	}
+	for len(t.marks) > 1 && now.Sub(t.marks[0].at) > statusWindow+time.Second/2 {
+		t.marks = t.marks[1:]
+	}
+	t.marks = append(t.marks, mark)
+
+	earlier := t.condition
+	t.condition = conditionOf(&t.snapshot, t.recent(), now)
+	switch {
+	case !t.since.IsZero():
+	case t.state == earlier.state:
+		t.since = earlier.since
+	case len(t.chart) > 1: // Before that, there was no rate to have changed.
+		t.since = now
+	}
+}
+
+func (t *statusTrail) recent() statusTraffic { return t.marks[len(t.marks)-1].after(t.marks[0]) }
+
+type statusCounts struct {
+	calls, attempts            [policy.Panicked + 1]uint64
+	refusals                   [policy.ByBulkhead + 1]uint64
+	retries, hedges, fallbacks uint64
+}
+
+func countsOf(s *seawall.Snapshot) statusCounts {
+	c := statusCounts{retries: s.Retries, hedges: s.Hedges, fallbacks: s.Degraded}
+	for i := range c.calls {
+		c.calls[i], c.attempts[i] = s.Calls[policy.Outcome(i)], s.Attempts[policy.Outcome(i)]
+	}
+	for i := range c.refusals {
+		c.refusals[i] = s.Refusals[policy.Refusal(i)]
+	}
+	return c
+}
+
+// A statusTraffic is what happened in a span of time.
+type statusTraffic struct {
+	span time.Duration
+	statusCounts
+}
+
+func (m statusMark) after(earlier statusMark) statusTraffic {
+	t := statusTraffic{m.at.Sub(earlier.at), m.statusCounts}
+	for i := range t.calls {
+		t.calls[i] -= earlier.calls[i]
+		t.attempts[i] -= earlier.attempts[i]
+	}
+	for i := range t.refusals {
+		t.refusals[i] -= earlier.refusals[i]
+	}
+	t.retries -= earlier.retries
+	t.hedges -= earlier.hedges
+	t.fallbacks -= earlier.fallbacks
+	return t
+}
+
+// A cancelled call says nothing about the dependency, and is in none of these.
+// An expired one counts as failed: it is how a hang looks to a hurried caller.
+
+func (c *statusCounts) answered() uint64 { return c.calls[policy.Succeeded] + c.calls[policy.Denied] }
+func (c *statusCounts) refused() uint64  { return c.calls[policy.Refused] }
+func (c *statusCounts) ended() uint64    { return c.answered() + c.failed() + c.refused() }
+
+func (c *statusCounts) failed() uint64 {
+	return c.calls[policy.Failed] + c.calls[policy.TimedOut] + c.calls[policy.Expired] + c.attempts[policy.Panicked]
+}
+
+func (c *statusCounts) lateAttempts() uint64 {
+	return c.attempts[policy.TimedOut] + c.attempts[policy.Expired]
+}
+
+func (c *statusCounts) badAttempts() uint64 {
+	return c.lateAttempts() + c.attempts[policy.Failed] + c.attempts[policy.Panicked]
+}
+
+func (c *statusCounts) endedAttempts() uint64 {
+	return c.badAttempts() + c.attempts[policy.Succeeded] + c.attempts[policy.Denied] + c.attempts[policy.Refused]
+}

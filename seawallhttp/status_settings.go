@@ -1,0 +1,91 @@
+package seawallhttp
+
+import (
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/seawall-go/seawall"
+)
+
+// A statusSetting is one line of a YAML file. A policy with nothing to show has the value "{}".
+type statusSetting struct {
+	Key     string `json:"key"`
+	Value   string `json:"value"`
+	Default bool   `json:"default"`
+}
+
+// settingsOf lists the settings in force. It walks the Config structs, so that a
+// new field needs no change here.
+func settingsOf(given *seawall.Config, s *seawall.Snapshot) []statusSetting {
+	all := []statusSetting{}
+	for field, set := range reflect.ValueOf(*given).Fields() {
+		if field.Type.Kind() != reflect.Pointer {
+			continue
+		}
+		inForce := set.Elem()
+		// Hedge alone has a Retry snapshot too, but only for its budget.
+		if part := reflect.ValueOf(s).Elem().FieldByName(field.Name); part.IsValid() && !part.IsNil() && (field.Name != "Retry" || given.Retry != nil) {
+			inForce = part.Elem().FieldByName("Config")
+		}
+		if !inForce.IsValid() {
+			continue
+		}
+		key, before, isDefault := yamlKey(field.Name), len(all), set.IsNil()
+		if isDefault {
+			set = reflect.New(field.Type.Elem())
+		}
+		if all = appendSettings(all, key, inForce, set.Elem()); len(all) == before {
+			all = append(all, statusSetting{key, "{}", isDefault})
+		}
+	}
+	return all
+}
+
+// appendSettings leaves out zeros, which mean "none" or "adapt", and what a file
+// cannot hold: hooks, and the name.
+func appendSettings(all []statusSetting, key string, inForce, given reflect.Value) []statusSetting {
+	var text string
+	switch {
+	case inForce.IsZero():
+		return all
+	case inForce.Kind() == reflect.Struct:
+		for field, value := range inForce.Fields() {
+			if field.IsExported() && field.Name != "Name" {
+				all = appendSettings(all, key+"."+yamlKey(field.Name), value, given.FieldByIndex(field.Index))
+			}
+		}
+		return all
+	case inForce.Type() == reflect.TypeFor[time.Duration]():
+		text = durationText(time.Duration(inForce.Int()))
+	case inForce.CanFloat():
+		text = strconv.FormatFloat(inForce.Float(), 'f', -1, 64)
+	case inForce.CanInt(), inForce.CanUint(), inForce.Kind() == reflect.Bool, inForce.Kind() == reflect.String:
+		text = fmt.Sprint(inForce)
+	default:
+		return all
+	}
+	return append(all, statusSetting{key, text, given.IsZero()})
+}
+
+// yamlKey turns MaxAttempts into max_attempts.
+func yamlKey(field string) string {
+	var key strings.Builder
+	afterLower := false
+	for _, r := range field {
+		if afterLower && unicode.IsUpper(r) {
+			key.WriteByte('_')
+		}
+		key.WriteRune(unicode.ToLower(r))
+		afterLower = !unicode.IsUpper(r)
+	}
+	return key.String()
+}
+
+// durationText writes 5m where Duration.String writes 5m0s.
+func durationText(d time.Duration) string {
+	return strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1)
+}
