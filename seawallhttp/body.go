@@ -1,0 +1,170 @@
+package seawallhttp
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/timeout"
+)
+
+// ErrStalled is the error of a read of a response's body that blocked for longer
+// than the [Transport] allows. It also matches [timeout.ErrExceeded].
+var ErrStalled = fmt.Errorf("seawallhttp: the response's body stalled: %w", timeout.ErrExceeded)
+
+// A body is a response's body that releases its attempt when it ends.
+type body struct {
+	source   io.ReadCloser
+	attempt  *seawall.Attempt
+	stall    time.Duration // None unless positive.
+	upgraded bool
+
+	mu      sync.Mutex
+	unwatch func() bool
+	// The timer is left running between reads, and looks at readingSince when it
+	// fires. That is much cheaper than setting and stopping it for each.
+	timer                 *time.Timer
+	readingSince          clock.Instant // Zero between reads.
+	armed, stalled, ended bool
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	b.beginRead()
+	n, err := b.source.Read(p)
+
+	b.mu.Lock()
+	b.readingSince = 0
+	stalled := b.stalled
+	b.mu.Unlock()
+	switch {
+	case err == nil:
+	case err == io.EOF: //nolint:errorlint // A reader returns it bare.
+		b.release(nil)
+	case stalled:
+		err = ErrStalled
+	default:
+		err = scrub(err, nil)
+		b.release(err)
+	}
+	return n, err
+}
+
+// Close is no failure, however much is unread: the dependency did its part.
+func (b *body) Close() error {
+	if b.end() { // First, so that a read which this interrupts reports nothing.
+		defer b.attempt.Release(nil)
+	}
+	return b.source.Close()
+}
+
+func (b *body) interrupt() { b.attempt.Cancel(nil) }
+
+// endWith frees the permits of a body that is abandoned with its request.
+func (b *body) endWith(caller context.Context) {
+	if caller.Done() == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.unwatch = context.AfterFunc(caller, func() { b.release(caller.Err()) })
+}
+
+func (b *body) release(err error) {
+	if b.end() {
+		b.attempt.Release(err)
+	}
+}
+
+// end reports whether this is the first end of the body.
+func (b *body) end() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.ended {
+		return false
+	}
+	b.ended = true
+	if b.armed {
+		b.timer.Stop()
+	}
+	if b.unwatch != nil {
+		b.unwatch()
+	}
+	return true
+}
+
+func (b *body) beginRead() {
+	if b.stall <= 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.readingSince = clock.Now()
+	switch {
+	case b.armed || b.ended:
+		return
+	case b.timer == nil:
+		b.timer = time.AfterFunc(b.stall, b.interruptIfStalled)
+	default:
+		b.timer.Reset(b.stall)
+	}
+	b.armed = true
+}
+
+func (b *body) interruptIfStalled() {
+	if !b.hasStalled() {
+		return
+	}
+	b.release(ErrStalled) // This ends the attempt's context, and so the read.
+	if b.upgraded {
+		b.source.Close()
+	}
+}
+
+func (b *body) hasStalled() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.armed = b.readingSince != 0 && !b.ended; !b.armed {
+		return false
+	}
+	if left := b.stall - clock.Now().Sub(b.readingSince); left > 0 {
+		b.timer.Reset(left)
+		return false
+	}
+	b.stalled = true
+	return true
+}
+
+// An upgradedBody is the connection that a 101 response hands over.
+type upgradedBody struct {
+	*body
+	io.Writer
+}
+
+// CloseWrite lets a proxy pass on a half-close.
+func (b upgradedBody) CloseWrite() error {
+	if conn, ok := b.source.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return http.ErrNotSupported
+}
+
+// Reading a discarded body to its end saves its connection, which is worth only so much.
+const (
+	drainBytes = 256 << 10
+	drainTime  = 100 * time.Millisecond
+)
+
+// discard closes a body that nobody will read. interrupt must end a read of it.
+func discard(resp *http.Response, interrupt func()) {
+	defer resp.Body.Close()
+	if resp.Body == http.NoBody || resp.ContentLength > drainBytes || resp.StatusCode == http.StatusSwitchingProtocols {
+		return
+	}
+	defer time.AfterFunc(drainTime, interrupt).Stop()
+	_, _ = io.CopyN(io.Discard, resp.Body, drainBytes+1) // At worst the connection is lost.
+}

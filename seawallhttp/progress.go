@@ -1,0 +1,71 @@
+package seawallhttp
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"sync"
+	"time"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/timeout"
+)
+
+var (
+	errConnectTimeout   = fmt.Errorf("connecting: %w", timeout.ErrExceeded)
+	errSendTimeout      = fmt.Errorf("sending the request: %w", timeout.ErrExceeded)
+	errFirstByteTimeout = fmt.Errorf("waiting for the response: %w", timeout.ErrExceeded)
+)
+
+// progress follows an attempt through its phases, to time each and to learn
+// whether the request can have left.
+type progress struct {
+	trace   httptrace.ClientTrace
+	attempt *seawall.Attempt
+
+	mu                        sync.Mutex
+	timer                     *time.Timer
+	asked, connected, stopped bool
+}
+
+func watchProgress(req *http.Request, t *Transport, a *seawall.Attempt) *progress {
+	p := &progress{attempt: a}
+	p.trace.GetConn = func(string) { p.enter(&p.asked, t.ConnectTimeout, errConnectTimeout) }
+	p.trace.GotConn = func(httptrace.GotConnInfo) { p.enter(&p.connected, t.SendTimeout, errSendTimeout) }
+	if t.SendTimeout > 0 || t.FirstByteTimeout > 0 {
+		p.trace.WroteRequest = func(httptrace.WroteRequestInfo) { p.enter(&p.connected, t.FirstByteTimeout, errFirstByteTimeout) }
+	}
+	*req = *req.WithContext(httptrace.WithClientTrace(req.Context(), &p.trace))
+	return p
+}
+
+// enter ends the last phase's timeout and starts the next one's.
+func (p *progress) enter(reached *bool, limit time.Duration, cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	*reached = true
+	p.stopTimer()
+	if limit > 0 && !p.stopped { // A server may answer before the request is all written.
+		p.timer = time.AfterFunc(limit, func() { p.attempt.Cancel(cause) })
+	}
+}
+
+// stop reports whether the request provably never left. A dial error is no
+// proof, since net/http may have dialled to replay a request that it had sent;
+// nor is silence, since the base may not trace at all.
+func (p *progress) stop() (unsent bool) {
+	if p == nil {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopped = true
+	p.stopTimer()
+	return p.asked && !p.connected
+}
+
+func (p *progress) stopTimer() {
+	if p.timer != nil {
+		p.timer.Stop()
+	}
+}

@@ -1,0 +1,129 @@
+package seawallhttp
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// NoTimeout turns off a timeout of a [Transport] that is on by default.
+const NoTimeout time.Duration = -1
+
+const defaultStallTimeout = time.Minute
+
+// A Transport is an [http.RoundTripper] that sends requests through a Pipeline.
+// Set its fields before its first request; it is then safe for concurrent use.
+//
+// A request is resent only if it never got a connection, or if it is idempotent
+// and its body can be read again. GET, HEAD, OPTIONS, TRACE, PUT and DELETE are
+// idempotent, as is a request with an Idempotency-Key or X-Idempotency-Key
+// header; [Idempotent] and [AtMostOnce] say otherwise for one request.
+//
+// The Pipeline's timeouts end when the response's headers arrive. Its permits
+// are held until the body ends or is closed, or the request's context ends.
+type Transport struct {
+	// Route picks the Pipeline for a request; see [Pool]. By default, and where
+	// it returns nil, that is the one given to [NewTransport].
+	Route func(*http.Request) *seawall.Pipeline
+
+	// Prepare runs before each attempt, on a copy of the request that it may
+	// change, to sign it or add a token. Its error fails the attempt as unsent.
+	// By default there is none.
+	Prepare func(*http.Request) error
+
+	// Classify gets each attempt's response or error, and returns nil for a
+	// success, or an error with the marks of package policy. It cannot make an
+	// error a success, nor have a request resent that is not safe to resend. If it
+	// reads the body, it must leave another in its place. The default is [Classify].
+	Classify func(*http.Response, error) error
+
+	// Hedge turns on hedging, as the Pipeline's Config.Hedge describes it, for GET,
+	// HEAD and OPTIONS and for requests marked [Idempotent]. It is off by default.
+	Hedge bool
+
+	// ConnectTimeout bounds the wait for a connection, with DNS and TLS.
+	// SendTimeout runs from then until the whole request is written, and
+	// FirstByteTimeout from then until the response's headers arrive. By default
+	// only the Pipeline's timeouts apply, which span all three.
+	ConnectTimeout, SendTimeout, FirstByteTimeout time.Duration
+
+	// StallTimeout is how long one read of a response's body may block. The
+	// default is one minute; [NoTimeout] is none.
+	StallTimeout time.Duration
+	// StreamStallTimeout takes its place for server-sent events and upgraded
+	// connections. By default there is none.
+	StreamStallTimeout time.Duration
+
+	// OmitTimeoutHeader keeps [TimeoutHeader] out of requests. By default it is
+	// sent whenever there is a deadline.
+	OmitTimeoutHeader bool
+
+	base     http.RoundTripper
+	pipeline *seawall.Pipeline
+}
+
+// NewTransport returns a Transport that makes each attempt with base, or with
+// [http.DefaultTransport] if that is nil. p may be nil if Route never returns nil.
+func NewTransport(base http.RoundTripper, p *seawall.Pipeline) *Transport {
+	return &Transport{base: base, pipeline: p}
+}
+
+var errNoURL = policy.Permanent(errors.New("seawallhttp: the request has no URL; make it with http.NewRequestWithContext"))
+
+// RoundTrip implements [http.RoundTripper]. If the last attempt got a response,
+// it returns that and a nil error, whatever the status; see [Check]. A refusal or
+// a failure with no response is a [*seawall.Error].
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := call{transport: t, req: req, upload: uploadOf(req)}
+	defer c.upload.closeIfUnused()
+	if req.URL == nil {
+		return nil, errNoURL
+	}
+	marks := marksOf(req)
+	c.once = !marks.mayResend(req) || !c.upload.canRewind()
+	opts := [...]seawall.CallOption{seawall.Discard((*exchange).discard), seawall.WithTimeout(marks.timeout), {}}
+	if c.once {
+		opts[2] = seawall.AtMostOnce()
+	}
+
+	var x *exchange
+	var err error
+	if p := t.pipelineFor(req); t.Hedge && !c.once && marks.mayHedge(req) {
+		x, _, err = seawall.HoldHedged(req.Context(), p, c.copy().attempt, opts[:]...)
+	} else {
+		x, _, err = seawall.Hold(req.Context(), p, c.attempt, opts[:]...)
+	}
+	if x == nil {
+		return nil, err
+	}
+	resp := x.deliver(req.Context())
+	if resp.Request = req; err != nil || resp.StatusCode >= http.StatusBadRequest {
+		resp.Request = req.WithContext(&verdict{req.Context(), resp, err})
+	}
+	return resp, nil
+}
+
+// CloseIdleConnections passes the call on to the base, if that has the method.
+func (t *Transport) CloseIdleConnections() {
+	if base, ok := t.baseOrDefault().(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
+
+func (t *Transport) baseOrDefault() http.RoundTripper {
+	if t.base == nil {
+		return http.DefaultTransport
+	}
+	return t.base
+}
+
+func (t *Transport) pipelineFor(req *http.Request) *seawall.Pipeline {
+	if t.Route == nil {
+		return t.pipeline
+	}
+	return cmp.Or(t.Route(req), t.pipeline)
+}

@@ -1,0 +1,122 @@
+package seawallhttp
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/seawall-go/seawall/policy"
+)
+
+// An upload is a request's body, which is never buffered. The first attempt gets
+// the original and later ones a new copy from GetBody. Without GetBody, an
+// attempt that read none of the original gives it back.
+type upload struct {
+	original io.ReadCloser
+	getBody  func() (io.ReadCloser, error)
+	taken    atomic.Bool // An attempt has the original, and will see it closed.
+}
+
+func uploadOf(req *http.Request) *upload {
+	if req.Body == nil || req.Body == http.NoBody {
+		return nil
+	}
+	return &upload{original: req.Body, getBody: req.GetBody}
+}
+
+func (u *upload) canRewind() bool { return u == nil || u.getBody != nil }
+
+func (u *upload) closeIfUnused() {
+	if u != nil && !u.taken.Swap(true) {
+		u.original.Close()
+	}
+}
+
+// lend gives an attempt's request its body. The loan is nil if none is needed.
+func (u *upload) lend(req *http.Request) (l *loan, err error) {
+	if u == nil {
+		return nil, nil
+	}
+	switch taken := u.taken.Swap(true); {
+	case u.getBody == nil && taken: // Only a Classify that drops marks leads here.
+		return nil, policy.NoRetry(fmt.Errorf("seawallhttp: cannot resend the body: %w", http.ErrBodyReadAfterClose))
+	case u.getBody == nil:
+		l = &loan{upload: u}
+		req.Body = l
+	case taken:
+		if req.Body, err = u.getBody(); err != nil {
+			return nil, policy.NoRetry(fmt.Errorf("seawallhttp: GetBody: %w", scrub(err, nil)))
+		}
+	}
+	return l, nil
+}
+
+// A loan is one attempt's use of a body that can be read only once. It puts off
+// closing until it is known that no other attempt will need the body.
+type loan struct {
+	upload *upload
+
+	mu      sync.Mutex
+	kept    bool // The body will not be given back, so Close closes it.
+	closed  bool
+	readErr error
+}
+
+func (l *loan) Read(p []byte) (int, error) {
+	l.mu.Lock()
+	closed := l.closed
+	l.kept = l.kept || !closed
+	l.mu.Unlock()
+	if closed {
+		return 0, http.ErrBodyReadAfterClose
+	}
+
+	n, err := l.upload.original.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // A reader returns it bare.
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if !l.closed {
+			l.readErr = err
+		}
+	}
+	return n, err
+}
+
+func (l *loan) Close() error {
+	l.mu.Lock()
+	due := l.kept && !l.closed
+	l.closed = true
+	l.mu.Unlock()
+	if due {
+		return l.upload.original.Close()
+	}
+	return nil
+}
+
+// settle gives the body back if another attempt can use it, and returns the
+// attempt's error with the marks that follow from what became of the body.
+func (l *loan) settle(err error, unsent bool) error {
+	if l == nil {
+		return err
+	}
+	l.mu.Lock()
+	if unsent && !l.kept {
+		l.closed = true
+		l.upload.taken.Store(false)
+		l.mu.Unlock()
+		return err
+	}
+	overdue, broken := l.closed && !l.kept, l.readErr != nil
+	l.kept = true
+	l.mu.Unlock()
+
+	if overdue {
+		l.upload.original.Close()
+	}
+	if broken { // A proxy's client must not open the breaker by breaking off uploads.
+		return policy.Permanent(err)
+	}
+	return policy.NoRetry(err)
+}
