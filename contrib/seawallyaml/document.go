@@ -1,0 +1,147 @@
+package seawallyaml
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	maxFileBytes = 4 << 20
+	// An alias costs a few bytes and can stand for any number of keys.
+	maxKeys       = 2_000_000
+	maxMergeDepth = 32
+)
+
+// loadDocument returns the root of data's one document, with aliases unexpanded.
+func loadDocument(data []byte) (root *yaml.Node, err error) {
+	if len(data) > maxFileBytes {
+		return nil, &Error{Problem: "the file is larger than 4 MiB; move what the Pipelines share to defaults, or split it"}
+	}
+	loader, err := yaml.NewLoader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	for {
+		var document yaml.Node
+		switch err := loader.Load(&document); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, &Error{Problem: "the file is empty; list each Pipeline by name under pipelines"}
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(err)
+		case len(document.Content) == 0 || isBlank(document.Content[0]):
+		case root != nil:
+			return nil, &Error{Line: document.Line, Problem: "a second document starts here; merge the two, and remove the ---"}
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+func syntaxError(err error) error {
+	cause, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return &Error{Problem: err.Error()}
+	}
+	problem := "this is not YAML: " + cause.Message
+	if cause.ContextMsg != "" && cause.ContextMark.Line != cause.Mark.Line {
+		problem += fmt.Sprintf(", %s from line %d", cause.ContextMsg, cause.ContextMark.Line)
+	}
+	fix := "indent with spaces, line up each section's keys, and close each bracket and quote"
+	if cause.Stage == yaml.ReaderStage {
+		fix = "save the file as UTF-8 text"
+	} else if strings.Contains(cause.Message, "anchor") {
+		fix = "define each &anchor above its *alias"
+	}
+	return &Error{Line: cause.Mark.Line, Problem: problem + "; " + fix}
+}
+
+func isBlank(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Value == "" }
+
+func resolved(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+// An entry is one "name: value" of a mapping. Its value is never an alias.
+type entry struct {
+	name  string
+	line  int
+	value *yaml.Node
+}
+
+// entries returns what a mapping holds, with what it merges through "<<".
+func (p *parser) entries(path string, mapping *yaml.Node) []entry {
+	if mapping.Kind != yaml.MappingNode {
+		p.add(mapping.Line, path, "is %s; give its contents as key: value, or write {} for none", shown(mapping))
+		return nil
+	}
+	m := merger{parser: p, path: path, seen: make(map[string]origin), entries: make([]entry, 0, len(mapping.Content)/2)}
+	m.include(mapping, 0)
+	return m.entries
+}
+
+type merger struct {
+	*parser
+	path    string
+	seen    map[string]origin
+	entries []entry
+}
+
+type origin struct{ name, mapping *yaml.Node }
+
+// include takes a mapping's own keys before those that it merges, as the first of a name wins.
+func (m *merger) include(mapping *yaml.Node, depth int) {
+	if m.keysRead += 1 + len(mapping.Content)/2; m.keysRead > maxKeys {
+		m.abandon(mapping.Line, "aliases expand the file to more than %d keys; move what the Pipelines share to defaults", maxKeys)
+	}
+	if depth > maxMergeDepth {
+		m.abandon(mapping.Line, "<< merges a mapping into itself, or through more than %d others; merge fewer", maxMergeDepth)
+	}
+	var merged *yaml.Node
+	for i := 0; i < len(mapping.Content) && !m.abandoned; i += 2 {
+		name, value := mapping.Content[i], resolved(mapping.Content[i+1])
+		text := resolved(name).Value
+		switch first, isTaken := m.seen[text]; {
+		case resolved(name).Kind != yaml.ScalarNode:
+			m.add(name.Line, m.path, "has %s as a key; write a name", shown(resolved(name)))
+		case text == "<<" && merged == nil:
+			merged = value
+		case text == "<<":
+			m.add(name.Line, m.path, "has << twice; write one, as <<: [*a, *b]")
+		case !isTaken:
+			m.seen[text] = origin{name, mapping}
+			m.entries = append(m.entries, entry{text, name.Line, value})
+		case first.mapping == mapping && first.name != name:
+			m.add(name.Line, m.path, "has %s twice, here and on line %d; keep one", printable(text), first.name.Line)
+		}
+	}
+	if merged != nil {
+		m.merge(merged, depth+1)
+	}
+}
+
+func (m *merger) merge(value *yaml.Node, depth int) {
+	sources := []*yaml.Node{value}
+	if value.Kind == yaml.SequenceNode {
+		sources = value.Content
+	}
+	for _, source := range sources {
+		if m.abandoned {
+			return
+		}
+		if mapping := resolved(source); mapping.Kind == yaml.MappingNode {
+			m.include(mapping, depth)
+		} else {
+			m.add(source.Line, m.path, "merges %s; give << the *alias of a mapping", shown(mapping))
+		}
+	}
+}

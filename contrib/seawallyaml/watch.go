@@ -1,0 +1,161 @@
+package seawallyaml
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/seawall-go/seawall"
+)
+
+const defaultInterval = 500 * time.Millisecond
+
+// WatchConfig holds the settings of [Watch].
+type WatchConfig struct {
+	// Interval is the time between readings of the file. A change is applied once
+	// two readings in a row agree. The default is 500 ms.
+	Interval time.Duration
+	// OnReload hears once of each change: nil if it was applied, or else why it
+	// changed nothing. It must not call stop. The default logs to [slog.Default].
+	OnReload func(error)
+}
+
+// Watch applies the file at path to pipelines, or returns why it cannot. It then
+// applies each later version until stop is called, whether the file is written in
+// place, renamed over or, as in a Kubernetes ConfigMap, reached through a symlink
+// that is swapped. Once stop returns, nothing more is applied or reported.
+//
+// A version that is bad, empty or missing changes nothing. Nor does one that looks
+// cut short: it lost the earlier version's final newline or closing "..." line or,
+// written in place, its last keys. To remove those keys on purpose, end the file
+// with a "..." line, which marks it as whole.
+func Watch(path string, pipelines *seawall.Registry, cfg WatchConfig) (stop func(), err error) {
+	if pipelines == nil {
+		return nil, errors.New("seawallyaml: the Registry is nil; pass one from seawall.NewRegistry")
+	}
+	if cfg.Interval < 0 {
+		return nil, fmt.Errorf("seawallyaml: Interval is %v; use a positive duration, or 0 for the default", cfg.Interval)
+	}
+	w := &watcher{path: path, pipelines: pipelines, report: cfg.OnReload, latest: read(path), settled: true}
+	if w.report == nil {
+		w.report = w.log
+	}
+	if err := w.apply(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { w.run(ctx, cmp.Or(cfg.Interval, defaultInterval)) })
+	return func() {
+		cancel()
+		running.Wait()
+	}, nil
+}
+
+// A watcher reads the file rather than wait for the system's notices, which miss
+// swapped symlinks and network mounts, and rather than trust its time, which
+// misses two writes in one tick.
+type watcher struct {
+	path      string
+	pipelines *seawall.Registry
+	report    func(error)
+
+	applied []byte
+	failing bool // The last report was an error.
+
+	latest  reading
+	swapped bool // latest took the place of another file in one step.
+	settled bool // latest was applied or reported.
+}
+
+func (w *watcher) run(ctx context.Context, interval time.Duration) {
+	for {
+		// Not a Ticker: after a slow reload, that would make two readings at once.
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+			w.poll()
+		}
+	}
+}
+
+func (w *watcher) poll() {
+	now := read(w.path)
+	swapped := now.file != nil && w.latest.file != nil && !os.SameFile(now.file, w.latest.file)
+	switch {
+	case !now.sameAs(w.latest):
+		w.swapped, w.settled = swapped, false
+	case swapped && !w.swapped:
+		// What looked cut short when written in place is now known to be meant.
+		w.swapped, w.settled = true, false
+	case !w.settled:
+		w.settled = true
+		if w.failing || now.err != nil || !bytes.Equal(now.data, w.applied) {
+			err := w.apply()
+			w.failing = err != nil
+			w.report(err)
+		}
+	}
+	w.latest = now
+}
+
+func (w *watcher) apply() error {
+	if w.latest.err != nil {
+		return fmt.Errorf("seawallyaml: %w", w.latest.err)
+	}
+	configs, err := Parse(w.latest.data)
+	if err == nil && w.applied != nil {
+		err = checkWhole(w.applied, w.latest.data, w.swapped)
+	}
+	if err == nil {
+		err = w.pipelines.Apply(configs)
+	}
+	if err != nil {
+		return fmt.Errorf("seawallyaml: %s: %w", w.path, err)
+	}
+	w.applied = w.latest.data
+	return nil
+}
+
+func (w *watcher) log(err error) {
+	if err != nil {
+		slog.Error("seawall: settings not reloaded; the earlier ones stay", "error", err)
+		return
+	}
+	slog.Info("seawall: settings reloaded", "file", w.path)
+}
+
+// A reading is the file at one moment.
+type reading struct {
+	data []byte
+	file fs.FileInfo
+	err  error
+}
+
+func (r reading) sameAs(other reading) bool {
+	return bytes.Equal(r.data, other.data) && fmt.Sprint(r.err) == fmt.Sprint(other.err)
+}
+
+func read(path string) reading {
+	// Opening a pipe would block.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return reading{err: fmt.Errorf("%s is not a regular file; give the path of the YAML file itself", path)}
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return reading{err: err}
+	}
+	defer f.Close()
+	info, statErr := f.Stat()
+	data, readErr := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	return reading{data, info, errors.Join(statErr, readErr)}
+}

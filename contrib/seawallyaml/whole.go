@@ -1,0 +1,78 @@
+package seawallyaml
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// The NULs are the other halves of UTF-16's characters.
+var (
+	endMarker    = regexp.MustCompile(`[\r\n]\x00?(\.\x00?){3}(\s|$)`)
+	finalNewline = regexp.MustCompile(`[\r\n]\x00?$`)
+)
+
+// checkWhole returns an error if next looks like the start of a longer file. Most
+// starts of a YAML file parse, so it compares next with the version before it.
+// Both must have passed Parse.
+func checkWhole(previous, next []byte, swapped bool) error {
+	if endMarker.Match(next) {
+		return nil
+	}
+	root, _ := loadDocument(next)
+	cut := func(sign string) error {
+		return &Error{Problem: "the file looks cut short: " + sign + `; if it is whole, end it with a line that holds only "..."`}
+	}
+	switch endsLine := finalNewline.Match(next); {
+	case root.Style&yaml.FlowStyle != 0: // As JSON is: its last brace was there.
+		return nil
+	case endMarker.Match(previous):
+		return cut("it lost its end marker")
+	case !endsLine && finalNewline.Match(previous):
+		return cut("it lost its final newline")
+	case swapped:
+		return nil
+	case !endsLine && len(next) < len(previous) && bytes.HasPrefix(previous, next):
+		return cut("it ends partway through a line that it had before")
+	}
+	previousRoot, _ := loadDocument(previous)
+	if lost := lostEnding(previousRoot, root); lost != "" {
+		return cut("it ends just before " + lost + ", which it had")
+	}
+	return nil
+}
+
+// lostEnding returns the path of the key that came after next's last one in
+// previous, if that key and all after it are gone.
+func lostEnding(previous, next *yaml.Node) string {
+	if previous.Kind != yaml.MappingNode || next.Kind != yaml.MappingNode || next.Style&yaml.FlowStyle != 0 {
+		return ""
+	}
+	had, has := namesOf(previous), namesOf(next)
+	last := slices.Index(had, has[len(has)-1])
+	switch {
+	case last < 0: // It ends with something new.
+		return ""
+	case last == len(had)-1:
+		if lost := lostEnding(previous.Content[2*last+1], next.Content[len(next.Content)-1]); lost != "" {
+			return printable(had[last]) + "." + lost
+		}
+		return ""
+	}
+	slices.Sort(has)
+	for _, name := range had[last+1:] {
+		if _, moved := slices.BinarySearch(has, name); moved {
+			return ""
+		}
+	}
+	return printable(had[last+1])
+}
+
+func namesOf(mapping *yaml.Node) (names []string) {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		names = append(names, pair[0].Value)
+	}
+	return names
+}
