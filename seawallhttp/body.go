@@ -43,10 +43,10 @@ func (b *body) Read(p []byte) (int, error) {
 	b.mu.Unlock()
 	switch {
 	case err == nil:
+	case stalled: // Even for EOF: a server that sees us leave may end the body early.
+		err = ErrStalled
 	case err == io.EOF: //nolint:errorlint // A reader returns it bare.
 		b.release(nil)
-	case stalled:
-		err = ErrStalled
 	default:
 		err = scrub(err, nil)
 		b.release(err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/timeout"
 )
 
 // A call is what the attempts of one request share.
@@ -22,8 +23,12 @@ type call struct {
 	once      bool    // It must not be sent twice.
 }
 
-// copy is for hedges, which outlive RoundTrip. Other calls then stay on the stack.
-func (c call) copy() *call { return &c }
+// detached is for hedges: a loser may still be reading the request when the
+// caller has it back.
+func (c call) detached() *call {
+	c.req = c.req.Clone(c.req.Context())
+	return &c
+}
 
 // An exchange is one attempt, from its request to the end of its response's
 // body. Its parts lie side by side so that they cost one allocation.
@@ -58,13 +63,10 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 		progress = watchProgress(req, t, a)
 	}
 
-	resp, err := t.baseOrDefault().RoundTrip(req)
+	resp, err := t.send(ctx, req)
 	unsent := progress.stop()
-	if err == nil && resp == nil {
-		err = errNoResponse
-	}
 	if err != nil {
-		err = scrub(t.classify(nil, withCause(ctx, err)), req.Header)
+		err = scrub(t.classify(nil, err), req.Header)
 		if unsent {
 			err = policy.Unsent(err)
 		}
@@ -72,9 +74,6 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 	}
 	_ = loan.settle(nil, false)
 
-	if resp.Body == nil {
-		resp.Body = http.NoBody
-	}
 	x.resp, x.body.attempt, x.body.stall = resp, a, t.stallTimeoutFor(resp)
 	if err = t.classify(resp, nil); err != nil {
 		a.Keep()
@@ -86,14 +85,14 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 func (c *call) headerFor(x *exchange, a *seawall.Attempt) http.Header {
 	header := make(http.Header, len(c.req.Header)+1)
 	for key, values := range c.req.Header {
-		header[key] = slices.Clip(values) // So that Add cannot write to the caller's.
+		// A timeout that a proxy copied was meant for the proxy. Sent on, it would let
+		// any client make the dependency give up early, and so seem to fail.
+		if key != TimeoutHeader && key != envoyTimeoutHeader {
+			header[key] = slices.Clip(values) // So that Add cannot write to the caller's.
+		}
 	}
 	if deadline, ok := a.Deadline(); ok && !c.transport.OmitTimeoutHeader {
-		left := time.Until(deadline)
-		if forwarded := parseTimeout(first(c.req.Header, TimeoutHeader)); forwarded > 0 {
-			left = min(left, forwarded)
-		}
-		x.timeout[0] = formatTimeout(left)
+		x.timeout[0] = formatTimeout(time.Until(deadline))
 		header[TimeoutHeader] = x.timeout[:]
 	}
 	return header
@@ -124,20 +123,35 @@ func forbidReplay(req *http.Request) {
 	}
 }
 
+func (t *Transport) send(ctx context.Context, req *http.Request) (*http.Response, error) {
+	resp, err := t.baseOrDefault().RoundTrip(req)
+	cause := context.Cause(ctx)
+	switch {
+	case err != nil:
+		if errors.Is(err, context.Canceled) && errors.Is(cause, context.DeadlineExceeded) {
+			err = cause // HTTP/2 reports our timeouts as cancellations.
+		}
+		return nil, err
+	case resp == nil:
+		return nil, errNoResponse
+	case resp.Body == nil:
+		resp.Body = http.NoBody
+	}
+	// A response that raced our timeout cannot be read, and may be no more than
+	// the empty 200 of a handler that saw us leave.
+	if errors.Is(cause, timeout.ErrExceeded) {
+		resp.Body.Close()
+		return nil, cause
+	}
+	return resp, nil
+}
+
 func (t *Transport) classify(resp *http.Response, err error) error {
 	if t.Classify == nil {
 		return Classify(resp, err)
 	}
 	if marked := t.Classify(resp, err); marked != nil {
 		return marked
-	}
-	return err
-}
-
-// withCause undoes HTTP/2's habit of reporting a timeout as a cancellation.
-func withCause(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); errors.Is(cause, context.DeadlineExceeded) && errors.Is(err, context.Canceled) {
-		return cause
 	}
 	return err
 }

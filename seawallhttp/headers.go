@@ -1,10 +1,10 @@
 package seawallhttp
 
 import (
-	"errors"
 	"math"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -81,7 +81,7 @@ func retryAfter(h http.Header) time.Duration {
 	if err == nil {
 		return time.Duration(seconds) * time.Second
 	}
-	if errors.Is(err, strconv.ErrRange) {
+	if strings.Trim(text, "0123456789") == "" { // Too large.
 		return math.MaxInt64
 	}
 	until, ok := parseDate(text)

@@ -93,7 +93,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	var x *exchange
 	var err error
 	if p := t.pipelineFor(req); t.Hedge && !c.once && marks.mayHedge(req) {
-		x, _, err = seawall.HoldHedged(req.Context(), p, c.copy().attempt, opts[:]...)
+		x, _, err = seawall.HoldHedged(req.Context(), p, c.detached().attempt, opts[:]...)
 	} else {
 		x, _, err = seawall.Hold(req.Context(), p, c.attempt, opts[:]...)
 	}

@@ -1,0 +1,205 @@
+package seawallhttp_test
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/seawallhttp"
+)
+
+// relay is a service that calls next, and simply fails if that does.
+func relay(t *testing.T, next *site, p *seawall.Pipeline) http.HandlerFunc {
+	client := &http.Client{Transport: next.through(p)}
+	return behind(pipelineOf(t, seawall.Config{}), func(w http.ResponseWriter, r *http.Request) {
+		resp, err := client.Do(request(r.Context(), "GET", next.url, nil))
+		if err == nil {
+			resp.Body.Close()
+		}
+		if err != nil || resp.StatusCode != 200 {
+			w.WriteHeader(500)
+		}
+	})
+}
+
+func TestAttemptsDoNotMultiplyAlongAChain(t *testing.T) {
+	onEachProtocol(t, func(t *testing.T, on protocol) {
+		c := on.serve(t, behind(pipelineOf(t, seawall.Config{}), func(w http.ResponseWriter, r *http.Request) {
+			_, hasDeadline := r.Context().Deadline()
+			assert.True(t, hasDeadline)
+			w.WriteHeader(500)
+		}))
+		b := on.serve(t, relay(t, c, pipelineOf(t, seawall.Defaults())))
+		a := on.serve(t, relay(t, b, pipelineOf(t, seawall.Defaults())))
+		resp, _ := fetch(t, a.through(pipelineOf(t, seawall.Defaults())), get(t, a.url))
+		assert.Equal(t, "1", resp.Header.Get(seawallhttp.ShedHeader))
+		assert.LessOrEqual(t, c.hits.Load(), int64(6), "three attempts at each hop would make 27")
+	})
+}
+
+func TestRefusalAtTheLastHopCallsEachServiceOnce(t *testing.T) {
+	onEachProtocol(t, func(t *testing.T, on protocol) {
+		last, toB, toA := patient(t), patient(t, opensAfter(1)), patient(t, opensAfter(1))
+		last.Breaker().ForceOpen()
+		c := on.serve(t, answering(200))
+		b := on.serve(t, relay(t, c, last))
+		a := on.serve(t, relay(t, b, toB))
+		_, err := seawallhttp.Check(a.through(toA).RoundTrip(get(t, a.url)))
+		assert.True(t, policy.IsShed(err))
+		assert.Equal(t, []int64{1, 1, 0}, []int64{a.hits.Load(), b.hits.Load(), c.hits.Load()})
+		assert.Equal(t, breaker.Closed, toA.Breaker().State())
+		assert.Equal(t, breaker.Closed, toB.Breaker().State())
+	})
+}
+
+func TestDeadlineShrinksOnItsWayDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := inMemory(t, func(_ http.ResponseWriter, r *http.Request) {
+			assert.Equal(t, "1700", r.Header.Get(seawallhttp.TimeoutHeader))
+		})
+		toC := relay(t, c, patient(t))
+		b := inMemory(t, behind(patient(t), func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(300 * time.Millisecond)
+			toC(w, r)
+		}))
+		fetch(t, b.through(patient(t, attemptsOf(2*time.Second))), get(t, b.url))
+		assert.EqualValues(t, 1, c.hits.Load())
+	})
+}
+
+func TestTinyDeadlinesCannotOpenABreakerFurtherDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := inMemory(t, behind(patient(t), func(_ http.ResponseWriter, r *http.Request) {
+			select {
+			case <-time.After(50 * time.Millisecond):
+			case <-r.Context().Done():
+			}
+		}))
+		toC := patient(t, opensAfter(1))
+		b := relay(t, c, toC)
+		assert.Equal(t, 200, visit(b).Code)
+		for ms := 1; ms < 50; ms++ {
+			visit(behind(patient(t), func(w http.ResponseWriter, r *http.Request) {
+				time.Sleep(300 * time.Microsecond)
+				b(w, r)
+			}), seawallhttp.TimeoutHeader, strconv.Itoa(ms))
+		}
+		assert.Equal(t, 200, visit(b).Code)
+	})
+}
+
+func TestTimeoutMeantForAnEarlierHopIsNotSentOn(t *testing.T) {
+	for omit, sent := range map[bool]string{false: "120000", true: ""} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+				flush(w, r.Header.Get(seawallhttp.TimeoutHeader)+r.Header.Get("X-Envoy-Expected-Rq-Timeout-Ms"))
+			})
+			transport := s.through(patient(t))
+			transport.OmitTimeoutHeader = omit
+			req := get(t, s.url)
+			req.Header.Set(seawallhttp.TimeoutHeader, "1")
+			req.Header.Set("X-Envoy-Expected-Rq-Timeout-Ms", "1")
+			_, seen := fetch(t, transport, req)
+			assert.Equal(t, sent, seen)
+		})
+	}
+}
+
+func TestShedResponseIsNotRetriedAndProvesNothing(t *testing.T) {
+	for _, header := range [][]string{{seawallhttp.ShedHeader, "1"}, {"x-envoy-overloaded", "true"}, {"x-envoy-ratelimited", "true"}} {
+		s, p := http1.serve(t, answering(503, header...)), patient(t, opensAfter(1))
+		watch := policy.WatchShed(t.Context())
+		assert.Equal(t, 503, statusOf(t, s.through(p), request(watch, "GET", s.url, nil)))
+		assert.True(t, watch.Seen())
+
+		_, err := seawallhttp.Check(s.through(p).RoundTrip(post(t, s.url)))
+		var failed *seawall.Error
+		require.ErrorAs(t, err, &failed)
+		assert.True(t, failed.MaybeSent)
+		assert.EqualValues(t, 2, s.hits.Load())
+	}
+}
+
+func TestShedMarkGoesOnlyOnTheFailureOfTheSameRequest(t *testing.T) {
+	off := patient(t)
+	off.Disable("incident")
+	never := func(context.Context) (int, error) { return 0, nil }
+	handler := behind(patient(t), func(w http.ResponseWriter, r *http.Request) {
+		switch r.Header.Get("Call") {
+		case "shed":
+			_, _ = seawall.Do(r.Context(), off, never)
+		case "degraded":
+			_, _ = seawall.DoOr(r.Context(), off, never, fallback.Value(1))
+		}
+		status, _ := strconv.Atoi(r.Header.Get("Status"))
+		w.WriteHeader(status)
+	})
+	var all sync.WaitGroup
+	for i := range 90 {
+		call, status := []string{"shed", "degraded", "none"}[i%3], []string{"200", "500"}[i%2]
+		all.Go(func() {
+			marked := visit(handler, "Call", call, "Status", status).Header().Get(seawallhttp.ShedHeader) != ""
+			assert.Equal(t, call == "shed" && status == "500", marked, call+status)
+		})
+	}
+	all.Wait()
+}
+
+func FuzzTimeoutHeaders(f *testing.F) {
+	for _, seed := range []string{"", "1", "0", "-1", "+7", "1e3", "1_0", "9999999999", "99999999999", "٣"} {
+		f.Add(seed, "250")
+	}
+	p, err := seawall.New("fuzz", seawall.Config{})
+	require.NoError(f, err)
+	f.Fuzz(func(t *testing.T, ours, envoys string) {
+		var want time.Duration
+		for _, text := range []string{ours, envoys} {
+			ms, err := strconv.Atoi(text)
+			if d := time.Duration(ms) * time.Millisecond; err == nil && len(text) <= 10 && text[0] != '+' && ms > 0 && (want == 0 || d < want) {
+				want = d
+			}
+		}
+		synctest.Test(t, func(t *testing.T) {
+			got := time.Duration(-1)
+			visit(behind(p, func(_ http.ResponseWriter, r *http.Request) {
+				deadline, _ := r.Context().Deadline()
+				got = max(time.Until(deadline), 0)
+			}), seawallhttp.TimeoutHeader, ours, "X-Envoy-Expected-Rq-Timeout-Ms", envoys)
+			assert.Equal(t, want, got)
+		})
+	})
+}
+
+func FuzzRetryAfter(f *testing.F) {
+	for _, seed := range []string{"", "5", "-5", "4294967296", "99999999999999999999x", "Sun, 06 Nov 2094 08:49:37 GMT", "Sun Nov  6 08:49:37 1994"} {
+		f.Add(seed, "Mon, 01 Jan 0001 00:00:00 GMT")
+	}
+	f.Fuzz(func(t *testing.T, value, date string) {
+		w := httptest.NewRecorder()
+		answering(503, "Retry-After", value, "Date", date)(w, nil)
+		result := policy.Judge(t.Context(), seawallhttp.Classify(w.Result(), nil))
+		require.True(t, result.Retryable())
+		require.GreaterOrEqual(t, result.RetryAfter, time.Duration(0))
+		_, dateErr := http.ParseTime(value)
+		if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
+			require.Equal(t, time.Duration(seconds)*time.Second, result.RetryAfter)
+		} else if dateErr != nil && !allDigits.MatchString(value) {
+			require.Zero(t, result.RetryAfter)
+		}
+	})
+}
+
+var allDigits = regexp.MustCompile(`^[0-9]+$`)
