@@ -1,0 +1,23 @@
+module github.com/seawall-go/seawall/contrib/seawallgrpc
+
+go 1.26.0
+
+require (
+	github.com/seawall-go/seawall v0.1.0
+	github.com/stretchr/testify v1.12.1
+	google.golang.org/grpc v1.86.0
+	google.golang.org/protobuf v1.36.12
+)
+
+require (
+	github.com/cenkalti/backoff/v4 v4.3.0 // indirect
+	github.com/hashicorp/golang-lru/v2 v2.0.7 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	golang.org/x/net v0.60.0 // indirect
+	golang.org/x/sys v0.48.0 // indirect
+	golang.org/x/text v0.42.0 // indirect
+	golang.org/x/time v0.16.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260921155816-b14227669459 // indirect
+)
+
+replace github.com/seawall-go/seawall => ../..

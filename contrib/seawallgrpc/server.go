@@ -1,0 +1,180 @@
+package seawallgrpc
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// UnaryServerInterceptor admits a server's unary calls through p. Health checks
+// are exempt, unless [For] gives them [WithPipeline].
+//
+// A handler runs at most once, on a context with the earlier of the caller's
+// deadline and p's, and its status reaches the caller unchanged. A refusal is
+// Unavailable, or ResourceExhausted for a rate limit. It carries the shed mark,
+// as does the failure of a handler whose own dependency was shed.
+func UnaryServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryServerInterceptor {
+	opts = withHealthExempt(opts)
+	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, _ error) {
+		r := newRequest(p, info.FullMethod, opts)
+		if r.exempt {
+			return handler(ctx, req)
+		}
+		defer r.begin(ctx)()
+		err := r.pipeline.Run(r.watch, func(ctx context.Context) (err error) {
+			reply, err = handler(ctx, req)
+			deadline, _ := ctx.Deadline()
+			return r.handled(ctx, deadline, err)
+		}, seawall.AtMostOnce(), seawall.WithTimeout(r.timeout))
+		trailer, err := r.finish(ctx, err)
+		if trailer != nil {
+			_ = grpc.SetTrailer(ctx, trailer) // It fails only if the caller has gone.
+		}
+		return reply, err
+	}
+}
+
+// StreamServerInterceptor is [UnaryServerInterceptor] for streams. A stream
+// keeps its permits until the handler returns.
+//
+// p's timeouts end when the handler sends its headers or first message, and do
+// not apply to a stream of requests. They cancel the handler's context without
+// showing as its deadline, which gRPC would impose on any stream that it relays.
+func StreamServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.StreamServerInterceptor {
+	opts = withHealthExempt(opts)
+	return func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		r := newRequest(p, info.FullMethod, opts)
+		if r.exempt {
+			return handler(srv, stream)
+		}
+		ctx := stream.Context()
+		defer r.begin(ctx)()
+		_, held, err := seawall.Hold(r.watch, r.pipeline, func(ctx context.Context, attempt *seawall.Attempt) (none struct{}, _ error) {
+			if info.IsClientStream {
+				attempt.Answered()
+			}
+			err := handler(srv, &serverStream{stream, ctx, attempt})
+			// Many handlers return nil when their context ends. If a timeout
+			// ended it, the caller must not take the stream for complete.
+			if err == nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+				err = timedOut.Err()
+			}
+			deadline, _ := attempt.Deadline()
+			return none, r.handled(ctx, deadline, err)
+		}, seawall.AtMostOnce(), seawall.WithTimeout(r.timeout))
+		held.Release(nil)
+		trailer, err := r.finish(ctx, err)
+		if trailer != nil {
+			stream.SetTrailer(trailer)
+		}
+		return err
+	}
+}
+
+func withHealthExempt(opts []Option) []Option {
+	return append([]Option{For("grpc.health.v1.Health", Exempt())}, opts...)
+}
+
+type serverStream struct {
+	grpc.ServerStream
+	ctx     context.Context
+	attempt *seawall.Attempt
+}
+
+func (s *serverStream) Context() context.Context { return s.ctx }
+
+func (s *serverStream) SendHeader(md metadata.MD) error {
+	s.attempt.Answered()
+	return s.ServerStream.SendHeader(md)
+}
+
+func (s *serverStream) SendMsg(m any) error {
+	s.attempt.Answered()
+	return s.ServerStream.SendMsg(m)
+}
+
+// A request is one call's way through a server's Pipeline.
+type request struct {
+	settings
+	watch  *policy.ShedWatch
+	ran    bool
+	err    error         // The handler's, as the caller will get it.
+	result policy.Result // What err means to the caller.
+}
+
+func newRequest(p *seawall.Pipeline, method string, opts []Option) *request {
+	r := new(request)
+	r.start(p, method)
+	r.apply(opts)
+	return r
+}
+
+func (r *request) begin(ctx context.Context) (end context.CancelFunc) {
+	end = func() {}
+	if d, ok := envoyTimeout(ctx); ok {
+		ctx, end = context.WithTimeout(ctx, d)
+	}
+	r.watch = policy.WatchShed(ctx)
+	return end
+}
+
+// handled notes what the handler returned, and gives it the marks that the Pipeline needs.
+func (r *request) handled(ctx context.Context, deadline time.Time, err error) error {
+	if r.ran = true; err == nil {
+		return nil
+	}
+	err = explained(ctx, err)
+	if _, hasStatus := status.FromError(err); !hasStatus && policy.IsShed(err) {
+		err = &statusError{status.New(codes.Unavailable, err.Error()), err, ""}
+	}
+	r.err = err
+
+	st := statusOf(err)
+	err = policy.NoRetry(&attemptError{err: err, status: st})
+	if r.watch.Seen() {
+		err = policy.Shed(err)
+	}
+	err = r.classified(err)
+	r.result = policy.Judge(context.Background(), err)
+
+	// The caller chose its deadline. If missing it counted as a failure, one
+	// impatient caller could open the breaker for all. Policies ignore a shed.
+	callers, ok := r.watch.Deadline()
+	if ok && !callers.After(deadline) && (st.Code() == codes.DeadlineExceeded || time.Until(callers) <= 0) {
+		return policy.Shed(err)
+	}
+	return err
+}
+
+// finish returns what the caller gets, given the Pipeline's error.
+func (r *request) finish(ctx context.Context, err error) (trailer metadata.MD, _ error) {
+	if !r.ran {
+		r.result = policy.Judge(context.Background(), err)
+		r.err = refusal(err)
+	}
+	if r.result.Outcome == policy.Refused {
+		policy.ReportShed(ctx) // To an interceptor further out.
+		trailer = shedTrailer(r.result.RetryAfter)
+	}
+	return trailer, r.err
+}
+
+// refusal keeps the Pipeline's name, and the reason given to Disable, from the caller.
+func refusal(err error) error {
+	code, message := codeOf(err), "the server is not taking this call now"
+	switch code {
+	case codes.ResourceExhausted:
+		message = "rate limit exceeded"
+	case codes.Internal:
+		message = err.Error()
+	}
+	return &statusError{status.New(code, message), err, ""}
+}
