@@ -24,13 +24,32 @@ type body struct {
 	stall    time.Duration // None unless positive.
 	upgraded bool
 
-	mu      sync.Mutex
-	unwatch func() bool
-	// The timer is left running between reads, and looks at readingSince when it
-	// fires. That is much cheaper than setting and stopping it for each.
+	// One timer serves the whole body. It is left running between reads, and looks
+	// at readingSince when it fires, which is far cheaper than setting it for each.
+	mu                    sync.Mutex
 	timer                 *time.Timer
 	readingSince          clock.Instant // Zero between reads.
 	armed, stalled, ended bool
+	caller                context.Context // Set until it is watched, if it should be.
+	unwatch               func() bool
+}
+
+// Most bodies end within this time, and so never pay for watching their context.
+const firstLook = 50 * time.Millisecond
+
+// start also sees to it that a body which is abandoned with its request frees
+// its permits. An upgraded one outlives the request, as it does in net/http.
+func (b *body) start(caller context.Context) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.upgraded && caller.Done() != nil {
+		b.caller = caller
+	}
+	wait := firstLook
+	if b.stall > 0 {
+		wait = min(wait, b.stall)
+	}
+	b.timer, b.armed = time.AfterFunc(wait, b.look), true
 }
 
 func (b *body) Read(p []byte) (int, error) {
@@ -64,16 +83,6 @@ func (b *body) Close() error {
 
 func (b *body) interrupt() { b.attempt.Cancel(nil) }
 
-// endWith frees the permits of a body that is abandoned with its request.
-func (b *body) endWith(caller context.Context) {
-	if caller.Done() == nil {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.unwatch = context.AfterFunc(caller, func() { b.release(caller.Err()) })
-}
-
 func (b *body) release(err error) {
 	if b.end() {
 		b.attempt.Release(err)
@@ -104,24 +113,28 @@ func (b *body) beginRead() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.readingSince = clock.Now()
-	switch {
-	case b.armed || b.ended:
-		return
-	case b.timer == nil:
-		b.timer = time.AfterFunc(b.stall, b.interruptIfStalled)
-	default:
+	if !b.armed && !b.ended {
 		b.timer.Reset(b.stall)
+		b.armed = true
 	}
-	b.armed = true
 }
 
-func (b *body) interruptIfStalled() {
+func (b *body) look() {
+	b.watchCaller()
 	if !b.hasStalled() {
 		return
 	}
 	b.release(ErrStalled) // This ends the attempt's context, and so the read.
 	if b.upgraded {
 		b.source.Close()
+	}
+}
+
+func (b *body) watchCaller() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if caller := b.caller; caller != nil && !b.ended {
+		b.caller, b.unwatch = nil, context.AfterFunc(caller, func() { b.release(caller.Err()) })
 	}
 }
 

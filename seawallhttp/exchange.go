@@ -19,14 +19,15 @@ import (
 type call struct {
 	transport *Transport
 	req       *http.Request
-	upload    *upload // Nil without a body.
-	once      bool    // It must not be sent twice.
+	upload    upload
+	once      bool // It must not be sent twice.
 }
 
 // detached is for hedges: a loser may still be reading the request when the
 // caller has it back.
 func (c call) detached() *call {
 	c.req = c.req.Clone(c.req.Context())
+	c.upload.unused = nil // Each takes a copy from GetBody, and so they share nothing.
 	return &c
 }
 
@@ -40,11 +41,23 @@ type exchange struct {
 	body    body
 }
 
+func newExchange(traced bool) (*exchange, *progress) {
+	if !traced {
+		return new(exchange), nil
+	}
+	both := new(struct {
+		exchange
+		progress
+	})
+	return &both.exchange, &both.progress
+}
+
 var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTripper returned neither a response nor an error"))
 
 func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, error) {
 	t := c.transport
-	x := &exchange{req: *c.req.WithContext(ctx), url: *c.req.URL}
+	x, progress := newExchange(c.once || t.ConnectTimeout > 0 || t.SendTimeout > 0 || t.FirstByteTimeout > 0)
+	x.req, x.url = *c.req.WithContext(ctx), *c.req.URL
 	req := &x.req
 	req.URL, req.Header = &x.url, c.headerFor(x, a)
 
@@ -53,15 +66,12 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 		return nil, err
 	}
 	if err := t.prepare(req); err != nil {
-		return nil, loan.settle(policy.Unsent(scrub(err, req.Header)), true)
+		return nil, c.upload.settle(loan, policy.Unsent(scrub(err, req.Header)), true)
 	}
 	if c.once {
 		forbidReplay(req)
 	}
-	var progress *progress
-	if c.once || t.ConnectTimeout > 0 || t.SendTimeout > 0 || t.FirstByteTimeout > 0 {
-		progress = watchProgress(req, t, a)
-	}
+	progress.watch(req, t, a)
 
 	resp, err := t.send(ctx, req)
 	unsent := progress.stop()
@@ -70,9 +80,9 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 		if unsent {
 			err = policy.Unsent(err)
 		}
-		return nil, loan.settle(err, unsent)
+		return nil, c.upload.settle(loan, err, unsent)
 	}
-	_ = loan.settle(nil, false)
+	_ = c.upload.settle(loan, nil, false)
 
 	x.resp, x.body.attempt, x.body.stall = resp, a, t.stallTimeoutFor(resp)
 	if err = t.classify(resp, nil); err != nil {
@@ -177,13 +187,14 @@ func (x *exchange) deliver(caller context.Context) *http.Response {
 	b.source = resp.Body
 	switch conn, writable := resp.Body.(io.Writer); {
 	case writable && resp.StatusCode == http.StatusSwitchingProtocols:
-		b.upgraded = true // It outlives the context, as it does in net/http.
+		b.upgraded = true
+		b.start(caller)
 		resp.Body = upgradedBody{b, conn}
 	case x.isEmpty(): // Callers often leave such a body unclosed.
 		b.Close()
 		resp.Body = http.NoBody
 	default:
-		b.endWith(caller)
+		b.start(caller)
 		resp.Body = b
 	}
 	return resp

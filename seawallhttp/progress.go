@@ -18,7 +18,7 @@ var (
 )
 
 // progress follows an attempt through its phases, to time each and to learn
-// whether the request can have left.
+// whether the request can have left. A nil one follows nothing.
 type progress struct {
 	trace   httptrace.ClientTrace
 	attempt *seawall.Attempt
@@ -28,15 +28,17 @@ type progress struct {
 	asked, connected, stopped bool
 }
 
-func watchProgress(req *http.Request, t *Transport, a *seawall.Attempt) *progress {
-	p := &progress{attempt: a}
+func (p *progress) watch(req *http.Request, t *Transport, a *seawall.Attempt) {
+	if p == nil {
+		return
+	}
+	p.attempt = a
 	p.trace.GetConn = func(string) { p.enter(&p.asked, t.ConnectTimeout, errConnectTimeout) }
 	p.trace.GotConn = func(httptrace.GotConnInfo) { p.enter(&p.connected, t.SendTimeout, errSendTimeout) }
 	if t.SendTimeout > 0 || t.FirstByteTimeout > 0 {
 		p.trace.WroteRequest = func(httptrace.WroteRequestInfo) { p.enter(&p.connected, t.FirstByteTimeout, errFirstByteTimeout) }
 	}
 	*req = *req.WithContext(httptrace.WithClientTrace(req.Context(), &p.trace))
-	return p
 }
 
 // enter ends the last phase's timeout and starts the next one's.

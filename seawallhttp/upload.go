@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"sync"
-	"sync/atomic"
 
 	"github.com/seawall-go/seawall/policy"
 )
@@ -14,49 +13,49 @@ import (
 // the original and later ones a new copy from GetBody. Without GetBody, an
 // attempt that read none of the original gives it back.
 type upload struct {
-	original io.ReadCloser
-	getBody  func() (io.ReadCloser, error)
-	taken    atomic.Bool // An attempt has the original, and will see it closed.
+	unused  io.ReadCloser // The original, while no attempt has it.
+	getBody func() (io.ReadCloser, error)
+	exists  bool
 }
 
-func uploadOf(req *http.Request) *upload {
+func uploadOf(req *http.Request) upload {
 	if req.Body == nil || req.Body == http.NoBody {
-		return nil
+		return upload{}
 	}
-	return &upload{original: req.Body, getBody: req.GetBody}
+	return upload{req.Body, req.GetBody, true}
 }
 
-func (u *upload) canRewind() bool { return u == nil || u.getBody != nil }
+func (u *upload) canRewind() bool { return !u.exists || u.getBody != nil }
 
 func (u *upload) closeIfUnused() {
-	if u != nil && !u.taken.Swap(true) {
-		u.original.Close()
+	if u.unused != nil {
+		u.unused.Close()
 	}
 }
 
 // lend gives an attempt's request its body. The loan is nil if none is needed.
 func (u *upload) lend(req *http.Request) (l *loan, err error) {
-	if u == nil {
-		return nil, nil
-	}
-	switch taken := u.taken.Swap(true); {
-	case u.getBody == nil && taken: // Only a Classify that drops marks leads here.
-		return nil, policy.NoRetry(fmt.Errorf("seawallhttp: cannot resend the body: %w", http.ErrBodyReadAfterClose))
-	case u.getBody == nil:
-		l = &loan{upload: u}
-		req.Body = l
-	case taken:
+	switch {
+	case !u.exists:
+	case u.unused != nil:
+		if req.Body, u.unused = u.unused, nil; u.getBody == nil {
+			l = &loan{body: req.Body}
+			req.Body = l
+		}
+	case u.getBody == nil: // Only a Classify that drops marks leads here.
+		err = policy.NoRetry(fmt.Errorf("seawallhttp: cannot resend the body: %w", http.ErrBodyReadAfterClose))
+	default:
 		if req.Body, err = u.getBody(); err != nil {
-			return nil, policy.NoRetry(fmt.Errorf("seawallhttp: GetBody: %w", scrub(err, nil)))
+			err = policy.NoRetry(fmt.Errorf("seawallhttp: GetBody: %w", scrub(err, nil)))
 		}
 	}
-	return l, nil
+	return l, err
 }
 
 // A loan is one attempt's use of a body that can be read only once. It puts off
 // closing until it is known that no other attempt will need the body.
 type loan struct {
-	upload *upload
+	body io.ReadCloser
 
 	mu      sync.Mutex
 	kept    bool // The body will not be given back, so Close closes it.
@@ -73,7 +72,7 @@ func (l *loan) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 
-	n, err := l.upload.original.Read(p)
+	n, err := l.body.Read(p)
 	if err != nil && err != io.EOF { //nolint:errorlint // A reader returns it bare.
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -90,21 +89,20 @@ func (l *loan) Close() error {
 	l.closed = true
 	l.mu.Unlock()
 	if due {
-		return l.upload.original.Close()
+		return l.body.Close()
 	}
 	return nil
 }
 
 // settle gives the body back if another attempt can use it, and returns the
 // attempt's error with the marks that follow from what became of the body.
-func (l *loan) settle(err error, unsent bool) error {
+func (u *upload) settle(l *loan, err error, unsent bool) error {
 	if l == nil {
 		return err
 	}
 	l.mu.Lock()
 	if unsent && !l.kept {
-		l.closed = true
-		l.upload.taken.Store(false)
+		l.closed, u.unused = true, l.body
 		l.mu.Unlock()
 		return err
 	}
@@ -113,7 +111,7 @@ func (l *loan) settle(err error, unsent bool) error {
 	l.mu.Unlock()
 
 	if overdue {
-		l.upload.original.Close()
+		l.body.Close()
 	}
 	if broken { // A proxy's client must not open the breaker by breaking off uploads.
 		return policy.Permanent(err)
