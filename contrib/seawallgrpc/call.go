@@ -2,7 +2,6 @@ package seawallgrpc
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -10,7 +9,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/policy"
@@ -20,15 +18,15 @@ import (
 type call struct {
 	settings
 	fullMethod string
-	idempotent bool
 	attempts   atomic.Int64
 	// passed are the caller's options that every attempt gets. outputs are those
 	// that gRPC would write to or call for each attempt; we do that once.
 	passed, outputs []grpc.CallOption
+	room            [2]grpc.CallOption // Spares the usual call an allocation.
 }
 
 func (c *call) prepare(p *seawall.Pipeline, method string, defaults []Option, opts []grpc.CallOption) {
-	c.fullMethod = method
+	c.fullMethod, c.passed = method, c.room[:0]
 	c.start(p, method)
 	c.apply(defaults)
 	for _, opt := range opts {
@@ -43,12 +41,14 @@ func (c *call) prepare(p *seawall.Pipeline, method string, defaults []Option, op
 			c.passed = append(c.passed, opt)
 		}
 	}
-	c.idempotent = c.isIdempotent()
+	if c.safety == askDescriptor {
+		c.safety = describedSafety(c.service, c.method)
+	}
 }
 
 func (c *call) pipelineOptions() (opts [2]seawall.CallOption) {
 	opts[0] = seawall.WithTimeout(c.timeout)
-	if !c.idempotent {
+	if c.safety == atMostOnce {
 		opts[1] = seawall.AtMostOnce()
 	}
 	return opts
@@ -91,26 +91,11 @@ func (c *call) judged(ctx context.Context, l *leg, err error) error {
 		return policy.Unsent(policy.NoRetry(err))
 	case l.unsent():
 		return policy.Unsent(c.classified(err))
-	case !c.idempotent:
+	case c.safety == atMostOnce:
 		err = policy.NoRetry(err)
 	}
 	// Permanent stays outermost: an answer is one, whatever else was shed.
 	return c.classified(marked(err, l.trailer))
-}
-
-// forCaller gives a failed call's error the last attempt's status, unless the
-// caller left or time ran out after that attempt. last is nil if none ran.
-func forCaller(err error) (last *leg, _ error) {
-	result := &statusError{err: err}
-	if failed, ok := errors.AsType[*attemptError](err); ok {
-		last, result.status, result.detail = failed.leg, failed.status, failed.status.Message()
-	}
-	if code, ok := endedWith(err); ok && code != result.status.Code() {
-		result.status = status.New(code, result.Error())
-	} else if result.status == nil {
-		result.status = status.New(codeOf(err), result.Error())
-	}
-	return last, result
 }
 
 // report gives the caller's options the outcome. l is nil if no attempt ran.

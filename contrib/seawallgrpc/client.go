@@ -24,7 +24,7 @@ func UnaryClientInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryClien
 			return invoker(ctx, method, req, reply, cc, opts...)
 		}
 		run := u.inTurn
-		if u.hedged && u.idempotent && isProto(req) && isProto(reply) {
+		if u.hedged && u.safety == safeToRace && isProto(req) && isProto(reply) {
 			run = u.sideBySide
 		}
 		l, err := run(ctx, req, reply)

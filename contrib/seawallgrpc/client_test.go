@@ -26,6 +26,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/chaos"
 	"github.com/seawall-go/seawall/contrib/seawallgrpc"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
@@ -195,6 +196,15 @@ func TestClientsRefusalHasACode(t *testing.T) {
 	}
 }
 
+func TestChaosHasACode(t *testing.T) {
+	s := failing(nil).start(t, plain)
+	conn := s.dial(t, through(pipeline(seawall.Config{Chaos: &chaos.Config{ErrorRate: 1}}))...)
+	for _, method := range []string{get, list, chat} {
+		requireCode(t, codes.Unavailable, exchange(t.Context(), conn, method))
+	}
+	assert.Zero(t, s.runs.Load())
+}
+
 func TestTimeoutsAndCancellationHaveTheirCodes(t *testing.T) {
 	for _, method := range []string{get, list} {
 		inVirtualTime(t, method, func(t *testing.T) {
@@ -224,12 +234,14 @@ func TestTimeoutsAndCancellationHaveTheirCodes(t *testing.T) {
 }
 
 func TestCancellingDuringBackoffIsCanceled(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	cfg := retrying()
-	cfg.Observer = func(context.Context, policy.Event) { cancel() }
-	err := exchange(ctx, failing(errDown).start(t, plain).dial(t, through(pipeline(cfg))...), get)
-	requireCode(t, codes.Canceled, err)
-	assert.ErrorIs(t, err, errDown)
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		time.AfterFunc(time.Second, func() { cancel(breaker.ErrOpen) }) // As an errgroup would.
+		s := answering(metadata.Pairs("grpc-retry-pushback-ms", "2000"), errDown).start(t, inMemory)
+		err := exchange(ctx, s.dial(t, through(pipeline(retrying()))...), get)
+		requireCode(t, codes.Canceled, err)
+		assert.ErrorIs(t, err, errDown)
+	})
 }
 
 // answering fails each call with a trailer.

@@ -1,6 +1,7 @@
 package seawallgrpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -11,6 +12,15 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
+)
+
+// A status travels to other services, so ours name no Pipeline and give no
+// reason. The error's text does.
+var (
+	unavailable = status.New(codes.Unavailable, "the call cannot be taken now")
+	limited     = status.New(codes.ResourceExhausted, "rate limit exceeded")
+	timedOut    = status.FromContextError(context.DeadlineExceeded)
+	canceled    = status.FromContextError(context.Canceled)
 )
 
 // Classify marks an error by its status code, and is the default for
@@ -58,8 +68,6 @@ func statusOf(err error) *status.Status {
 	}
 	return status.FromContextError(err)
 }
-
-var timedOut = status.FromContextError(context.DeadlineExceeded)
 
 // explained corrects the code of a call that one of our timeouts ended. Those
 // that can be disarmed cancel ctx, which gRPC reports as Canceled.
@@ -120,33 +128,47 @@ func (e *statusError) Unwrap() error { return e.err }
 
 func (e *statusError) GRPCStatus() *status.Status { return e.status }
 
-// endedWith reports whether a context or a timeout stopped a Pipeline's call.
-func endedWith(err error) (codes.Code, bool) {
-	failure, ok := errors.AsType[*seawall.Error](err)
-	switch {
-	case !ok || policy.IsShed(failure.Reason):
-		return codes.OK, false
-	case errors.Is(failure.Reason, context.DeadlineExceeded):
-		return codes.DeadlineExceeded, true
+// forCaller gives the error of a Pipeline, or of one attempt, a status: the last
+// attempt's, unless the caller left or time ran out after it. last is nil if no
+// attempt of a client ran.
+func forCaller(err error) (last *leg, _ error) {
+	result, reason, cause := &statusError{err: err}, error(nil), err
+	failure, isCall := err.(*seawall.Error) //nolint:errorlint // One further in is another Pipeline's.
+	if isCall {
+		reason, cause = failure.Reason, failure.Err
 	}
-	return codes.Canceled, errors.Is(failure.Reason, context.Canceled)
+	if attempt, ok := errors.AsType[*attemptError](cause); ok {
+		last, result.status, result.detail = attempt.leg, attempt.status, attempt.status.Message()
+	}
+	switch stopped := statusFor(reason); {
+	case result.status != nil:
+		if (stopped == timedOut || stopped == canceled) && stopped.Code() != result.status.Code() {
+			result.status = stopped
+		}
+	case stopped != nil:
+		result.status = stopped
+	case isCall: // Chaos failed the attempt.
+		result.status = cmp.Or(statusFor(cause), unavailable)
+	default: // A nil Pipeline, or a bad Option.
+		result.status = status.New(codes.Internal, err.Error())
+	}
+	return last, result
 }
 
-// codeOf returns the code for a Pipeline's error that holds no status.
-func codeOf(err error) codes.Code {
-	if code, ok := endedWith(err); ok {
-		return code
-	}
-	failure, ok := errors.AsType[*seawall.Error](err)
+// statusFor returns the status for a refusal or the end of a context, or nil.
+func statusFor(err error) *status.Status {
 	switch {
-	case !ok: // A nil Pipeline, or a bad Option.
-		return codes.Internal
-	case errors.Is(failure.Reason, ratelimit.ErrLimited):
-		return codes.ResourceExhausted
-	case !policy.IsShed(failure.Reason): // Chaos.
-		if code := status.FromContextError(failure.Err).Code(); code == codes.DeadlineExceeded || code == codes.Canceled {
-			return code
+	case errors.Is(err, context.Canceled): // Its cause may be anything, even another call's refusal.
+		if errors.Is(err, context.DeadlineExceeded) {
+			return timedOut
 		}
+		return canceled
+	case errors.Is(err, ratelimit.ErrLimited):
+		return limited
+	case policy.IsShed(err):
+		return unavailable
+	case errors.Is(err, context.DeadlineExceeded):
+		return timedOut
 	}
-	return codes.Unavailable
+	return nil
 }

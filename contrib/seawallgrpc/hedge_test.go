@@ -32,10 +32,12 @@ func TestOnlyIdempotentCallsThatAskAreHedged(t *testing.T) {
 		took   time.Duration
 		runs   int64
 	}{
-		"asked":        {get, []seawallgrpc.Option{seawallgrpc.Hedged()}, 10 * time.Millisecond, 2},
-		"not asked":    {get, nil, time.Second, 1},
-		"a write":      {charge, []seawallgrpc.Option{seawallgrpc.Hedged()}, time.Second, 1},
-		"at most once": {get, []seawallgrpc.Option{seawallgrpc.Hedged(), seawallgrpc.AtMostOnce()}, time.Second, 1},
+		"asked":                        {get, []seawallgrpc.Option{seawallgrpc.Hedged()}, 10 * time.Millisecond, 2},
+		"not asked":                    {get, nil, time.Second, 1},
+		"a write":                      {charge, []seawallgrpc.Option{seawallgrpc.Hedged()}, time.Second, 1},
+		"a write that may be repeated": {put, []seawallgrpc.Option{seawallgrpc.Hedged()}, time.Second, 1},
+		"vouched for":                  {put, []seawallgrpc.Option{seawallgrpc.Hedged(), seawallgrpc.Idempotent()}, 10 * time.Millisecond, 2},
+		"at most once":                 {get, []seawallgrpc.Option{seawallgrpc.Hedged(), seawallgrpc.AtMostOnce()}, time.Second, 1},
 	}
 	for name, c := range cases {
 		inVirtualTime(t, name, func(t *testing.T) {

@@ -32,17 +32,18 @@ func For(name string, opts ...Option) Option {
 	return Option{scope: scope, change: func(s *settings) { s.apply(opts) }}
 }
 
-// Idempotent says that a client's call is safe to repeat. By default only the
-// methods whose descriptor has an idempotency_level are.
-func Idempotent() Option { return Option{change: func(s *settings) { s.safety = idempotent }} }
+// Idempotent says that a client's call is safe to send twice, even at once. By
+// default only the methods whose descriptor has an idempotency_level are resent.
+func Idempotent() Option { return Option{change: func(s *settings) { s.safety = safeToRace }} }
 
 // AtMostOnce says that a client's call must not be repeated once it may have
 // reached the server, whatever its descriptor says.
 func AtMostOnce() Option { return Option{change: func(s *settings) { s.safety = atMostOnce }} }
 
-// Hedged lets a client race a second attempt against a slow one. It applies
-// only to unary, idempotent calls of protobuf messages, through a Pipeline with
-// Config.Hedge. By default nothing is hedged.
+// Hedged lets a client race a second attempt against a slow one, as the
+// Pipeline's Config.Hedge describes. It applies only to unary calls of protobuf
+// messages that are NO_SIDE_EFFECTS or marked [Idempotent]. By default nothing
+// is hedged.
 func Hedged() Option { return Option{change: func(s *settings) { s.hedged = true }} }
 
 // Exempt lets calls bypass the Pipeline. A server's health checks do by default.
@@ -78,8 +79,11 @@ type safety uint8
 
 const (
 	askDescriptor safety = iota
-	idempotent
 	atMostOnce
+	// A write that is safe to repeat may not be safe to race: the second copy
+	// gets a quick NotFound or AlreadyExists, which would win.
+	safeToRepeat
+	safeToRace
 )
 
 // settings are what the Options come to for one call.
@@ -136,21 +140,24 @@ func (s *settings) reachOf(o Option) reach {
 	return otherMethods
 }
 
-func (s *settings) isIdempotent() bool {
-	if s.safety != askDescriptor {
-		return s.safety == idempotent
-	}
-	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(s.service))
+func describedSafety(serviceName, methodName string) safety {
+	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(serviceName))
 	service, ok := found.(protoreflect.ServiceDescriptor)
 	if !ok {
-		return false
+		return atMostOnce
 	}
-	method := service.Methods().ByName(protoreflect.Name(s.method))
+	method := service.Methods().ByName(protoreflect.Name(methodName))
 	if method == nil {
-		return false
+		return atMostOnce
 	}
 	options, _ := method.Options().(*descriptorpb.MethodOptions)
-	return options.GetIdempotencyLevel() != descriptorpb.MethodOptions_IDEMPOTENCY_UNKNOWN
+	switch options.GetIdempotencyLevel() {
+	case descriptorpb.MethodOptions_NO_SIDE_EFFECTS:
+		return safeToRace
+	case descriptorpb.MethodOptions_IDEMPOTENT:
+		return safeToRepeat
+	}
+	return atMostOnce
 }
 
 func (s *settings) classified(err error) error {

@@ -120,7 +120,7 @@ func (r *replayable) SendMsg(m any) error {
 	err := errSentTwice
 	r.sendOnce.Do(func() {
 		defer close(r.requested)
-		if r.idempotent && isProto(m) {
+		if r.safety != atMostOnce && isProto(m) {
 			r.request = proto.Clone(m.(proto.Message))
 		}
 		if err = r.first.ClientStream.SendMsg(m); isNilOrEOF(err) { // RecvMsg has the status.

@@ -158,23 +158,11 @@ func (r *request) handled(ctx context.Context, deadline time.Time, err error) er
 func (r *request) finish(ctx context.Context, err error) (trailer metadata.MD, _ error) {
 	if !r.ran {
 		r.result = policy.Judge(context.Background(), err)
-		r.err = refusal(err)
+		_, r.err = forCaller(err)
 	}
 	if r.result.Outcome == policy.Refused {
 		policy.ReportShed(ctx) // To an interceptor further out.
 		trailer = shedTrailer(r.result.RetryAfter)
 	}
 	return trailer, r.err
-}
-
-// refusal keeps the Pipeline's name, and the reason given to Disable, from the caller.
-func refusal(err error) error {
-	code, message := codeOf(err), "the server is not taking this call now"
-	switch code {
-	case codes.ResourceExhausted:
-		message = "rate limit exceeded"
-	case codes.Internal:
-		message = err.Error()
-	}
-	return &statusError{status.New(code, message), err, ""}
 }

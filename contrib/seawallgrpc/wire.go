@@ -60,12 +60,13 @@ func marked(err error, trailer metadata.MD) error {
 // shedTrailer also speaks to clients that know only gRPC's own retries: they
 // wait if the refusal says for how long, and otherwise do not retry.
 func shedTrailer(wait time.Duration) metadata.MD {
-	pushback := "-1"
-	if wait > 0 {
-		pushback = formatMillis(wait)
+	if wait <= 0 {
+		return finalTrailer
 	}
-	return metadata.MD{shedKey: {"1"}, pushbackKey: {pushback}}
+	return metadata.MD{shedKey: {"1"}, pushbackKey: {formatMillis(wait)}}
 }
+
+var finalTrailer = metadata.MD{shedKey: {"1"}, pushbackKey: {"-1"}} // gRPC copies it.
 
 // numbered tells the server how many attempts came before. A proxy that forwards
 // its caller's metadata may have left that caller's count in ctx.

@@ -1,0 +1,2 @@
+// Package bench times the gRPC interceptors beside failsafe-go's.
+package bench
