@@ -1,0 +1,66 @@
+package interop_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/seawall-go/seawall/seawallhttp"
+)
+
+func credentials(tokenURL string) *clientcredentials.Config {
+	return &clientcredentials.Config{ClientID: "id", ClientSecret: "secret", TokenURL: tokenURL, AuthStyle: oauth2.AuthStyleInHeader}
+}
+
+// issuer numbers its tokens, each of which is about to expire.
+func issuer(t *testing.T) *clientcredentials.Config {
+	var issued atomic.Int64
+	return credentials(serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"access_token": "token-%d", "expires_in": 1}`, issued.Add(1))
+	})))
+}
+
+// flakyAPI fails twice, and then answers with the token that it was given.
+func flakyAPI(t *testing.T) (url string) {
+	var requests atomic.Int64
+	return serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if requests.Add(1) < 3 {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+		fmt.Fprint(w, r.Header.Get("Authorization"))
+	}))
+}
+
+func TestOAuth2BelowTheTransportRunsForEachAttempt(t *testing.T) {
+	base := &oauth2.Transport{Source: issuer(t).TokenSource(t.Context())}
+	client := &http.Client{Transport: seawallhttp.NewTransport(base, newPipeline(t))}
+	assert.Equal(t, "Bearer token-3", textOf(t, client, http.MethodPut, flakyAPI(t), "document"))
+}
+
+func TestOAuth2AboveTheTransportRunsOnce(t *testing.T) {
+	guarded := &http.Client{Transport: newTransport(t, newPipeline(t))}
+	client := issuer(t).Client(context.WithValue(t.Context(), oauth2.HTTPClient, guarded))
+	assert.Equal(t, "Bearer token-1", textOf(t, client, http.MethodPut, flakyAPI(t), "document"))
+}
+
+func TestIssuersReplyStaysOutOfTheError(t *testing.T) {
+	for _, reply := range []string{`hunter2`, `{"error": "invalid_client", "error_description": "hunter2"}`} {
+		tokenURL := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusUnauthorized)
+			fmt.Fprint(w, reply)
+		}))
+		base := &oauth2.Transport{Source: credentials(tokenURL).TokenSource(t.Context())}
+		_, err := send(t, &http.Client{Transport: seawallhttp.NewTransport(base, newPipeline(t))}, http.MethodGet, flakyAPI(t), "")
+		require.ErrorAs(t, err, new(*oauth2.RetrieveError))
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
