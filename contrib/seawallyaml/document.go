@@ -12,9 +12,10 @@ import (
 
 const (
 	maxFileBytes = 4 << 20
-	// An alias costs a few bytes and can stand for any number of keys.
-	maxKeys       = 2_000_000
-	maxMergeDepth = 32
+	// An alias costs a few bytes and can stand for any amount of text.
+	maxExpandedBytes = 32 << 20
+	bytesPerEntry    = 8 // Its indentation and punctuation.
+	maxMergeDepth    = 32
 )
 
 // loadDocument returns the root of data's one document, with aliases unexpanded.
@@ -34,7 +35,7 @@ func loadDocument(data []byte) (root *yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, syntaxError(err)
+			return nil, syntaxError(err, data)
 		case len(document.Content) == 0 || isBlank(document.Content[0]):
 		case root != nil:
 			return nil, &Error{Line: document.Line, Problem: "a second document starts here; merge the two, and remove the ---"}
@@ -44,12 +45,12 @@ func loadDocument(data []byte) (root *yaml.Node, err error) {
 	}
 }
 
-func syntaxError(err error) error {
+func syntaxError(err error, data []byte) error {
 	cause, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		return &Error{Problem: err.Error()}
 	}
-	problem := "this is not YAML: " + cause.Message
+	problem := fmt.Sprintf("%s is not YAML: %.100s", quotedLine(data, cause.Mark.Line), cause.Message)
 	if cause.ContextMsg != "" && cause.ContextMark.Line != cause.Mark.Line {
 		problem += fmt.Sprintf(", %s from line %d", cause.ContextMsg, cause.ContextMark.Line)
 	}
@@ -60,6 +61,16 @@ func syntaxError(err error) error {
 		fix = "define each &anchor above its *alias"
 	}
 	return &Error{Line: cause.Mark.Line, Problem: problem + "; " + fix}
+}
+
+// quotedLine shows a tab or a no-break space that an editor would hide.
+func quotedLine(data []byte, number int) string {
+	for line := range bytes.Lines(data) {
+		if number--; number == 0 {
+			return fmt.Sprintf("%.60q", bytes.Trim(line, " \r\n"))
+		}
+	}
+	return "the file"
 }
 
 func isBlank(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Value == "" }
@@ -100,9 +111,7 @@ type origin struct{ name, mapping *yaml.Node }
 
 // include takes a mapping's own keys before those that it merges, as the first of a name wins.
 func (m *merger) include(mapping *yaml.Node, depth int) {
-	if m.keysRead += 1 + len(mapping.Content)/2; m.keysRead > maxKeys {
-		m.abandon(mapping.Line, "aliases expand the file to more than %d keys; move what the Pipelines share to defaults", maxKeys)
-	}
+	m.charge(mapping.Line, 0)
 	if depth > maxMergeDepth {
 		m.abandon(mapping.Line, "<< merges a mapping into itself, or through more than %d others; merge fewer", maxMergeDepth)
 	}
@@ -110,6 +119,7 @@ func (m *merger) include(mapping *yaml.Node, depth int) {
 	for i := 0; i < len(mapping.Content) && !m.abandoned; i += 2 {
 		name, value := mapping.Content[i], resolved(mapping.Content[i+1])
 		text := resolved(name).Value
+		m.charge(name.Line, len(text)+len(value.Value))
 		switch first, isTaken := m.seen[text]; {
 		case resolved(name).Kind != yaml.ScalarNode:
 			m.add(name.Line, m.path, "has %s as a key; write a name", shown(resolved(name)))
@@ -126,6 +136,12 @@ func (m *merger) include(mapping *yaml.Node, depth int) {
 	}
 	if merged != nil {
 		m.merge(merged, depth+1)
+	}
+}
+
+func (m *merger) charge(line, size int) {
+	if m.expandedBytes += bytesPerEntry + size; m.expandedBytes > maxExpandedBytes {
+		m.abandon(line, "aliases expand the file beyond 32 MiB; move what the Pipelines share to defaults")
 	}
 }
 

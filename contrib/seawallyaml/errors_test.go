@@ -47,6 +47,7 @@ var mistakes = []struct {
 	{name: "name with a newline", file: `pipelines: {"a\nb": 1}`, want: `line 1: pipelines."a\nb" is 1`},
 
 	{"endless duration", billing("breaker: {open_for: 9999999h}"), ofBilling + "breaker.open_for is 9999999h; write a duration of less than", true},
+	{"long value", billing("breaker: {open_for: " + strings.Repeat("1s", 40) + "}"), `1s1s"; write a shorter value`, true},
 	{"duplicate key", billing("retry: on", "retry: off"), "line 4: pipelines.billing has retry twice, here and on line 3; keep one", true},
 	{"duplicate Pipeline", "pipelines:\n  a: {}\n  a: {}", "line 3: pipelines has a twice, here and on line 2", true},
 	{"contradiction", billing("timeout:", "  total: 1s", "  attempt: 2s"), "line 5: pipelines.billing.timeout.attempt is 2s, longer than timeout.total (1s)", true},
@@ -57,7 +58,8 @@ var mistakes = []struct {
 	{"bad default, once", "pipelines: {a: {}, b: {}}\ndefaults:\n  breaker: {probes: -1}", "line 3: pipelines.a.breaker.probes is -1", true},
 	{"breaker off beside retry", billing("breaker: off", "retry: on"), ofBilling + "breaker is off, but retry always brings one; write retry: off too, or breaker: {disabled: true}", true},
 	{"timeout off beside retry", billing("retry: on") + "defaults: {timeout: off}", ofBilling + "timeout is off, but retry always brings one", true},
-	{"tab", "pipelines:\n\ta: {}", "line 2: this is not YAML", true},
+	{"no-break space", "pipelines:\n \u00a0a: {}", `line 2: pipelines."\u00a0a" starts or ends with a space`, true},
+	{"tab", "pipelines:\n\ta: {}", `line 2: "\ta: {}" is not YAML`, true},
 	{"unclosed brace", billing("retry: {max_attempts: 2", "hedge: on"), "from line 3; indent with spaces, line up each section's keys, and close each bracket", true},
 	{"unknown anchor", billing("retry: *patient"), "define each &anchor above its *alias", true},
 	{"Latin-1", "# caf\xe9\n" + billing("retry: on"), "save the file as UTF-8", true},
@@ -100,6 +102,14 @@ func TestSizeLimit(t *testing.T) {
 	assert.ErrorContains(t, err, "larger than 4 MiB")
 }
 
+func aliases(n int) string {
+	file := "pipelines:\n"
+	for i := range n {
+		file += fmt.Sprintf("  p%d: *a\n", i)
+	}
+	return file
+}
+
 func TestAliasesCannotExpandWithoutBound(t *testing.T) {
 	nested := func(format string) string {
 		file := "x-0: &a0 {}\n"
@@ -109,7 +119,9 @@ func TestAliasesCannotExpandWithoutBound(t *testing.T) {
 		return file + "pipelines: {billing: *a20}"
 	}
 	_, err := seawallyaml.Parse([]byte(nested("{<<: [%s]}")))
-	require.ErrorContains(t, err, "aliases expand the file to more than 2000000 keys")
+	require.ErrorContains(t, err, "aliases expand the file beyond 32 MiB")
+	_, err = seawallyaml.Parse([]byte("x-a: &a {retry: {max_attempts: '" + strings.Repeat(" ", 1<<20) + "2'}}\n" + aliases(100)))
+	require.ErrorContains(t, err, "aliases expand the file beyond 32 MiB")
 	_, err = seawallyaml.Parse([]byte(nested("[%s]")))
 	require.ErrorContains(t, err, "pipelines.billing is a list")
 }

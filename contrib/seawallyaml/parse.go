@@ -41,7 +41,7 @@ func Parse(data []byte) (map[string]seawall.Config, error) {
 
 type parser struct {
 	problems
-	keysRead int
+	expandedBytes int
 }
 
 // A layer is the settings of the defaults or of one Pipeline.
@@ -89,6 +89,9 @@ func (p *parser) pipelines(section entry, defaults *layer) map[string]seawall.Co
 		}
 		if _, err := seawall.New(e.name, seawall.Config{}); err != nil {
 			p.add(e.line, path, "is not allowed: %s", strings.TrimPrefix(err.Error(), "seawall: "))
+		}
+		if e.name != strings.TrimSpace(e.name) {
+			p.add(e.line, path, "starts or ends with a space; remove it")
 		}
 		l := p.layer(path, e, defaults)
 		// A value that could not be read would show again as a contradiction.

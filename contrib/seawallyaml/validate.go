@@ -15,7 +15,7 @@ var goName = regexp.MustCompile(`\b[A-Z]\w*(\.[A-Z]\w*)*`)
 // validate words the core's objections in the file's terms.
 func (p *parser) validate(l *layer) {
 	p.validateGuards(l)
-	all, _ := l.config.Validate().(interface{ Unwrap() []error }) //nolint:errorlint // Validate returns the join itself.
+	all, _ := l.config.Validate().(interface{ Unwrap() []error })
 	if all == nil {
 		return
 	}

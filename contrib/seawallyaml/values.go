@@ -12,6 +12,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
+const maxValueBytes = 64
+
 const durationPattern = `^((\d+(\.\d+)?|\.\d+) *(ns|us|µs|ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?) *)+$`
 
 var (
@@ -42,6 +44,9 @@ var insteadOfZero = map[string]string{
 // itself, since YAML's own typing makes 010 eight.
 func setScalar(k *key, field reflect.Value, value *yaml.Node) (fix string) {
 	text := strings.TrimSpace(value.Value)
+	if len(text) > maxValueBytes {
+		return "write a shorter value"
+	}
 	if strings.EqualFold(text, "default") {
 		field.SetZero()
 		return ""
@@ -66,7 +71,7 @@ func setScalar(k *key, field reflect.Value, value *yaml.Node) (fix string) {
 }
 
 func setDuration(field reflect.Value, text string) (fix string) {
-	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 && len(text) < 20 && !math.IsInf(n, 0) {
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 && !math.IsInf(n, 0) {
 		return "add a unit, such as " + text + "ms or " + text + "s"
 	}
 	if text != "0" && !durationSyntax.MatchString(text) {

@@ -168,7 +168,18 @@ func TestReloadKeepsOpenBreakerKillSwitchAndHooks(t *testing.T) {
 }
 
 func TestEditCutAtAnyByteChangesNothing(t *testing.T) {
-	for name, old := range map[string]string{"plain": sample(t), "with an end marker": sample(t) + "...\n"} {
+	file := "defaults:\n  timeout: {attempt: 2s}\n" + withLimit(64) + `    retry:
+      base_delay: 5ms
+      budget:
+        burst: 30
+        ratio: 0.25
+
+  # The last one.
+  search:
+    hedge: on
+    breaker: {probes: 2}
+`
+	for name, old := range map[string]string{"plain": file, "with an end marker": file + "...\n"} {
 		t.Run(name, func(t *testing.T) {
 			edited := strings.Replace(old, "attempt: 2s", "attempt: 3s", 1)
 			watching(t, old, func(w watched) {
