@@ -49,6 +49,15 @@ func TestEveryAlertHasATest(t *testing.T) {
 	}
 }
 
+func TestManualHasEveryMetricAndAlert(t *testing.T) {
+	manual, text := read(t, "../../docs/metrics.md"), scrape(t, withEverything(t))+read(t, "alerts.yml")
+	names := regexp.MustCompile(`(?:# TYPE seawall_|alert: )(\w+)`).FindAllStringSubmatch(text, -1)
+	require.NotEmpty(t, names)
+	for _, name := range names {
+		assert.Contains(t, manual, "| `"+name[1]+"` |")
+	}
+}
+
 // The rules' own tests make their series up, so they cannot see a renamed metric.
 func TestRulesUseOnlySeriesThatExist(t *testing.T) {
 	page := scrape(t, withEverything(t))
