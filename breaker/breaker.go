@@ -32,12 +32,13 @@ type Breaker struct {
 	sampler clock.Sampler
 	outbox  events.Outbox
 
-	mu      sync.Mutex
-	history history
-	probes  probes
-	since   time.Time
-	reopens int // Failed probes since the breaker was last closed.
-	trips   uint64
+	mu         sync.Mutex
+	history    history
+	probes     probes
+	since      time.Time
+	reopens    int // Failed probes since the breaker was last closed.
+	unanswered int // Those of them that did not return in time.
+	trips      uint64
 }
 
 // New returns a closed Breaker, or an error that names each bad setting.

@@ -14,7 +14,8 @@ const (
 	defaultSlowRate    = 0.5
 	defaultHalfOpenFor = 30 * time.Second
 
-	mostCalls = 1_000_000
+	mostCalls             = 1_000_000
+	mostHalfOpenDoublings = 7
 )
 
 // Config says when a breaker opens and how it recovers. It opens as soon as any
@@ -52,7 +53,8 @@ type Config struct {
 	// when all have succeeded, and opens again when one fails. The default is 1.
 	Probes int
 	// HalfOpenFor is how long a probe may go unanswered before the breaker opens
-	// again. The default is the call's total timeout in a Pipeline, else 30 s.
+	// again. The default is the call's total timeout in a Pipeline. With no
+	// timeout it is 30 s, doubled after each unanswered probe, up to 64 minutes.
 	HalfOpenFor time.Duration
 
 	// ObserveOnly makes the breaker change state and send events, but refuse nothing.

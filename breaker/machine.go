@@ -49,7 +49,11 @@ func (b *Breaker) lock() *Config {
 	}
 	now := clock.Now()
 	if b.state() == HalfOpen && b.probes.running > 0 && now >= b.probes.expiry {
+		b.unanswered = min(b.unanswered+1, mostHalfOpenDoublings)
 		b.trip(cfg, b.probes.expiry, "a probe did not return")
+	}
+	if b.state() == HalfOpen && b.probes.passed >= cfg.Probes { // An Update asked for fewer.
+		b.close("the probes succeeded")
 	}
 	if b.state() == Open && b.outage.Load().isOver(now) {
 		b.halfOpen()
@@ -79,8 +83,9 @@ func (b *Breaker) admitWhileNotClosed(timeout time.Duration) (policy.Permit, err
 	case state == Closed:
 	case state == HalfOpen && b.probes.running+b.probes.passed < cfg.Probes:
 		b.probes.running++
+		// A mere guess must grow, or calls that take longer could never close the breaker.
+		limit := cmp.Or(cfg.HalfOpenFor, timeout, defaultHalfOpenFor<<b.unanswered)
 		// The extra moment lets a probe that its timeout ends report that itself.
-		limit := cmp.Or(cfg.HalfOpenFor, timeout, defaultHalfOpenFor)
 		b.probes.expiry = max(b.probes.expiry, clock.Now().Add(limit).Add(1))
 	default:
 		return 0, b.outage.Load().refusal(cfg)
@@ -166,7 +171,7 @@ func (b *Breaker) close(reason string) {
 		b.outbox.Put(policy.Event{Kind: policy.EventClosed, Name: b.config.Load().Name, Reason: reason})
 	}
 	b.history.clear()
-	b.reopens = 0
+	b.reopens, b.unanswered = 0, 0
 	b.enter(Closed, nil)
 }
 
