@@ -67,6 +67,7 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 		return err
 	}
 	var schedule Schedule
+	var earlier error
 	for attempts := 1; ; attempts++ {
 		err := fn(ctx)
 		result := policy.Judge(ctx, err)
@@ -75,8 +76,14 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 			return stopped(attempts, nil, err)
 		}
 		if !result.Retryable() {
-			return stopped(attempts, check.Ended(ctx), err)
+			reason := check.Ended(ctx)
+			// An error that only repeats that the caller left is not the last real one.
+			if earlier != nil && errors.Is(reason, err) {
+				err = earlier
+			}
+			return stopped(attempts, reason, err)
 		}
+		earlier = err
 		wait, reason := r.Next(&schedule, Failure{Result: result, Attempts: attempts, Left: clock.Left(ctx)})
 		if reason != nil {
 			return stopped(attempts, reason, err)
