@@ -97,7 +97,7 @@ func (b *Bulkhead) Run(ctx context.Context, fn func(context.Context) error) erro
 }
 
 // Acquire waits for room. It returns [ErrFull], or the context's error if that
-// ends first.
+// ends first. A deadline that passes in the queue gives an error that matches both.
 func (b *Bulkhead) Acquire(ctx context.Context) (policy.Permit, error) {
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err

@@ -1,8 +1,10 @@
 package bulkhead
 
 import (
+	"cmp"
 	"container/list"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
@@ -59,6 +61,10 @@ func (b *Bulkhead) wait(ctx context.Context, priority policy.Priority, maxQueue 
 		b.free()
 	case err == nil && !admitted:
 		err = ErrFull
+	}
+	// Whichever timer fired first, the caller's time ran out for want of room.
+	if err != nil && clock.Left(ctx) <= 0 {
+		err = fmt.Errorf("%w: %w", ErrFull, cmp.Or(check.Ended(ctx), context.DeadlineExceeded))
 	}
 	return waited, err
 }
