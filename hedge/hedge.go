@@ -34,6 +34,8 @@ const (
 	allowanceBurst, allowanceRatio = 10, 0.075
 )
 
+var errNilHedger = policy.NoRetry(errors.New("seawall: the Hedger is nil; check the error of hedge.New"))
+
 // Config says when to hedge.
 type Config struct {
 	// Delay is how long to wait for an answer before each hedge. The default is
@@ -97,6 +99,9 @@ func (h *Hedger) Update(cfg Config) error {
 func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, error)) (value T, err error) {
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return value, err
+	}
+	if h == nil {
+		return value, errNilHedger
 	}
 	type answer struct {
 		value  T

@@ -16,10 +16,12 @@ import (
 // returns the highest, once all have finished.
 type Rank uint8
 
-// The ranks. A failure that forbids a retry outranks one that allows it.
+// The ranks. The more a failure holds back another attempt, the higher it is,
+// and no hedge starts after one above Retryable.
 const (
 	NotRun Rank = iota
 	Retryable
+	RetryableLater
 	Final
 	Answer
 )
@@ -31,10 +33,12 @@ func RankOf(result policy.Result, ran bool) Rank {
 		return NotRun
 	case result.Outcome.IsSuccess():
 		return Answer
-	case result.Retryable():
-		return Retryable
+	case !result.Retryable():
+		return Final
+	case result.RetryAfter > 0:
+		return RetryableLater
 	}
-	return Final
+	return Retryable
 }
 
 // Rules say how to run a race for results of type R.
@@ -123,6 +127,9 @@ func Run[R any](ctx context.Context, rules Rules[R], run func(ctx context.Contex
 			f.rethrow()
 			if best == nil || rules.Rank(&f.result) >= rules.Rank(&best.result) {
 				best, f = f, best
+			}
+			if rules.Rank(&best.result) > Retryable {
+				due = nil
 			}
 			if f != nil {
 				cancels[f.runner]()
