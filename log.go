@@ -30,14 +30,17 @@ type eventLog struct {
 }
 
 type tally struct {
-	counts  [policy.EventUpdated + 1]int
-	dueAt   clock.Instant
-	isOpen  bool
-	changes int // Lines about the breaker since dueAt last passed.
+	counts [policy.EventUpdated + 1]int
+	dueAt  clock.Instant
+	// Lines of each sort since dueAt last passed.
+	openings, panics int
+	loggedOpen       bool
+	// unlogged is the opening that began an outage for which no line was left.
+	unlogged *policy.Event
 }
 
-// A breaker that flaps gets this many lines between summaries.
-const maxChanges = 6
+// A breaker that flaps, or a function that panics, gets this many lines between summaries.
+const maxRepeats = 3
 
 func (l *eventLog) observe(ctx context.Context, e policy.Event) {
 	switch e.Kind {
@@ -48,29 +51,20 @@ func (l *eventLog) observe(ctx context.Context, e policy.Event) {
 	case policy.EventUpdated:
 		l.log(ctx, slog.LevelDebug, "seawall: settings updated", e)
 	default:
-		isNews, summary := l.count(e)
-		if isNews {
-			l.logNews(ctx, e)
-		}
-		if len(summary) > 0 {
-			l.log(ctx, slog.LevelInfo, "seawall: events since the last summary", e, summary...)
+		for _, line := range l.count(e) {
+			l.log(ctx, line.level, line.message, e, line.attrs...)
 		}
 	}
 }
 
-func (l *eventLog) logNews(ctx context.Context, e policy.Event) {
-	switch e.Kind {
-	case policy.EventOpened:
-		l.log(ctx, slog.LevelWarn, "seawall: breaker opened", e, slog.String("reason", e.Reason), slog.Duration("for", e.Delay))
-	case policy.EventClosed:
-		l.log(ctx, slog.LevelInfo, "seawall: breaker closed", e, slog.String("reason", e.Reason))
-	default:
-		l.log(ctx, slog.LevelError, "seawall: a hedged attempt panicked after its call returned", e, slog.String("panic", e.Err.Error()))
-	}
+type logLine struct {
+	level   slog.Level
+	message string
+	attrs   []slog.Attr
 }
 
-// count reports whether e deserves a line of its own, and returns a summary if one is due.
-func (l *eventLog) count(e policy.Event) (isNews bool, summary []slog.Attr) {
+// count returns the lines that e brings, which in an outage is mostly none.
+func (l *eventLog) count(e policy.Event) (lines []logLine) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	t := l.tallies[e.Name]
@@ -84,32 +78,67 @@ func (l *eventLog) count(e policy.Event) (isNews bool, summary []slog.Attr) {
 	now := clock.Now()
 	isDue := now >= t.dueAt
 	if isDue {
-		t.dueAt, t.changes = now.Add(summaryEvery), 0
+		t.dueAt, t.openings, t.panics = now.Add(summaryEvery), 0, 0
+		if t.unlogged != nil {
+			lines = t.news(*t.unlogged)
+		}
 	}
-
-	switch e.Kind {
-	case policy.EventOpened, policy.EventClosed:
-		opened := e.Kind == policy.EventOpened
-		isNews, t.isOpen = opened != t.isOpen || opened && e.Delay == 0, opened
-	case policy.EventPanic:
-		isNews = true
-	}
-	if isNews = isNews && t.changes < maxChanges; isNews {
-		t.changes++
-	} else {
+	news := t.news(e)
+	if news == nil {
 		t.counts[e.Kind]++
 	}
-
+	lines = append(lines, news...)
 	// The end of an outage may be the last event for a long time.
-	if isDue || isNews && e.Kind == policy.EventClosed {
-		for kind, n := range t.counts {
-			if n > 0 {
-				summary = append(summary, slog.Int(policy.EventKind(kind).String(), n))
-			}
-		}
-		clear(t.counts[:])
+	if isDue || news != nil && e.Kind == policy.EventClosed {
+		lines = append(lines, t.summary()...)
 	}
-	return isNews, summary
+	return lines
+}
+
+// news returns e's own line, if it deserves one. Only openings are held back: an
+// open breaker makes more events, which bring the line later, but a closed one may not.
+func (t *tally) news(e policy.Event) []logLine {
+	switch e.Kind {
+	case policy.EventOpened:
+		if isForced := e.Delay == 0; t.loggedOpen && !isForced {
+			return nil
+		}
+		if t.openings >= maxRepeats && !t.loggedOpen {
+			t.unlogged = new(e)
+			return nil
+		}
+		t.openings++
+		t.loggedOpen, t.unlogged = true, nil
+		return []logLine{{slog.LevelWarn, "seawall: breaker opened", []slog.Attr{slog.String("reason", e.Reason), slog.Duration("for", e.Delay)}}}
+	case policy.EventClosed:
+		if t.unlogged = nil; !t.loggedOpen {
+			return nil
+		}
+		t.loggedOpen = false
+		level, message := slog.LevelInfo, "seawall: breaker closed"
+		if t.openings >= maxRepeats {
+			level, message = slog.LevelWarn, message+", but is flapping; the next summary counts its changes"
+		}
+		return []logLine{{level, message, []slog.Attr{slog.String("reason", e.Reason)}}}
+	case policy.EventPanic:
+		if t.panics++; t.panics <= maxRepeats {
+			return []logLine{{slog.LevelError, "seawall: a hedged attempt panicked after its call returned", []slog.Attr{slog.Any("panic", e.Err)}}}
+		}
+	}
+	return nil
+}
+
+func (t *tally) summary() []logLine {
+	var attrs []slog.Attr
+	for kind, n := range t.counts {
+		if n > 0 {
+			attrs = append(attrs, slog.Int(policy.EventKind(kind).String(), n))
+		}
+	}
+	if clear(t.counts[:]); attrs == nil {
+		return nil
+	}
+	return []logLine{{slog.LevelInfo, "seawall: events since the last summary", attrs}}
 }
 
 func (l *eventLog) log(ctx context.Context, level slog.Level, message string, e policy.Event, attrs ...slog.Attr) {
