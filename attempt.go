@@ -18,13 +18,14 @@ type Attempt struct {
 	timer    *time.Timer
 	deadline time.Time
 	number   int
-	endRace  context.CancelFunc // Set if the attempt was hedged.
 
 	mu       sync.Mutex
 	held     permits
 	result   policy.Result // Latency and Timeout, once answered.
 	kept     bool
 	released bool
+	finished bool               // Release was called.
+	endRace  context.CancelFunc // Set if the attempt was hedged.
 }
 
 // holdOnce is admit and attempt for a function whose work outlives it.
@@ -83,6 +84,10 @@ func (a *Attempt) explain(c *terms, deadline clock.Instant, err error) error {
 	if a.result.Latency > 0 {
 		return err
 	}
+	// Our timer cancels, but a timeout must not pass for the caller's cancelling.
+	if err == context.Canceled && a.caller.Err() == nil && clock.Now() >= deadline { //nolint:errorlint // A wrapped one says more.
+		err = timeout.ErrExceeded
+	}
 	return c.deadlines.Explain(deadline, err)
 }
 
@@ -132,16 +137,32 @@ func (a *Attempt) Release(err error) {
 	if a == nil {
 		return
 	}
-	if a.endRace != nil {
-		defer a.endRace()
-	}
-	defer a.cancel(nil)
+	defer a.finish()
 	result := policy.Result{Outcome: policy.Panicked} // Classify may.
 	defer func() { a.end(result) }()
 	if err != nil {
 		err = a.held.plan.classified(err)
 	}
 	result = policy.Judge(a.caller, err)
+}
+
+// finish ends the attempt's contexts.
+func (a *Attempt) finish() {
+	a.cancel(nil)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.finished = true; a.endRace != nil {
+		a.endRace()
+	}
+}
+
+// winRace hands over the race's context. The work may have released itself already.
+func (a *Attempt) winRace(end context.CancelFunc) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.endRace = end; a.finished {
+		end()
+	}
 }
 
 // end gives the permits back, once.

@@ -45,7 +45,7 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 		c.callerLeft(ctx)
 		return c.failure(ctx)
 	}
-	c.total = limits.Total
+	c.total = max(limits.Total, c.attemptLimit)
 	c.now = c.deadlines.Start(ctx, limits)
 	return nil
 }

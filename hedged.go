@@ -72,7 +72,7 @@ func raceAttempts[T any](ctx context.Context, c *call, once attemptFunc[T], disc
 	})
 
 	if best.attempt != nil {
-		best.attempt.endRace = cancel
+		best.attempt.winRace(cancel)
 	} else {
 		cancel()
 	}

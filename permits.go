@@ -16,6 +16,7 @@ type permits struct {
 	start                   clock.Instant // When admission ended.
 	breaker, bulkhead       policy.Permit
 	hasBreaker, hasBulkhead bool
+	ownTimeout              bool // Such a call is of another kind, and teaches the timeout nothing.
 	gates                   []policy.Permit
 }
 
@@ -62,7 +63,7 @@ func (h *permits) release(result *policy.Result) {
 			p.latency.Record(result.Latency)
 		}
 	}
-	if p.timeoutAdapts {
+	if p.timeoutAdapts && !h.ownTimeout {
 		p.timeout.Observe(*result)
 	}
 	h.giveBack(result)

@@ -20,7 +20,7 @@ func DoOr[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, 
 	if fn == nil {
 		return fallback.Result[T]{}, check.ErrNilFunc
 	}
-	if p == nil {
+	if p == nil || p.plan.Load() == nil {
 		return fallback.Result[T]{}, errNilPipeline
 	}
 	result, err := fallback.Do(ctx, func(ctx context.Context) (value T, err error) {
@@ -112,7 +112,7 @@ func (c *call) mayRetry(ctx context.Context) bool {
 
 // admit takes the permits for one attempt. If it cannot, t holds none, and has its verdict.
 func (c *terms) admit(ctx context.Context, t *try, now clock.Instant, mayWait bool) bool {
-	t.plan, t.start = c.plan, now
+	t.plan, t.start, t.ownTimeout = c.plan, now, c.attemptLimit > 0
 	if off := c.pipeline.off.Load(); off != nil {
 		return t.refuse(ctx, policy.ByKillSwitch, off)
 	}
