@@ -3,6 +3,7 @@ package seawallredis_test
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -111,7 +112,7 @@ func TestFiftyInstancesSendAThirdOfTheAttemptsAndRecoverInTwoSeconds(t *testing.
 		for range shared {
 			independent = append(independent, newInstance(t, withBreaker))
 		}
-		both := append(independent[:50:50], shared...)
+		both := slices.Concat(independent, shared)
 		shared.load(t, 20)
 		independent.load(t, 20)
 		time.Sleep(2 * time.Second)
@@ -192,6 +193,18 @@ func TestResetOnOneInstanceClosesAllButAForcedBreaker(t *testing.T) {
 		time.Sleep(time.Second)
 		assert.True(t, all[1:].are((*instance).isClosed)())
 		assert.Equal(t, breaker.ForcedOpen, all[0].Breaker().State())
+	})
+}
+
+func TestReloadShortensTheFleetsOpenTime(t *testing.T) {
+	inVirtualTime(t, 0, func(t *testing.T, s site) {
+		all := openFleet(s, openForAMinute)
+		all.setBroken(false)
+		for _, in := range all {
+			require.NoError(t, in.Update(withBreaker))
+		}
+		time.Sleep(2 * time.Second)
+		assert.True(t, all.are((*instance).isClosed)())
 	})
 }
 

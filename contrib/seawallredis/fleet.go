@@ -67,7 +67,7 @@ func Join(ctx context.Context, client redis.UniversalClient, registry *seawall.R
 	}
 	config = config.withDefaults()
 	// Enough for a breaker's way to tripping, and too little to tie Redis's load to the calls.
-	newsLimit, err := ratelimit.New(ratelimit.Config{Rate: 0.25 / config.Interval.Seconds(), Burst: 8})
+	newsLimit, err := ratelimit.New(ratelimit.Config{Rate: 0.25 / config.Interval.Seconds(), Burst: 16})
 	if err != nil {
 		return nil, err
 	}
@@ -150,13 +150,23 @@ func (f *Fleet) run(ctx context.Context) {
 	defer next.Stop()
 	// An exchange under way runs to its end, so that Close finds the link free.
 	live := context.WithoutCancel(ctx)
+	var alarmed string
+	var askAgain <-chan time.Time
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case name := <-f.news:
-			if m, ok := f.members[name]; ok && f.Status().InTouch {
-				_ = f.link.exchange(live, []topic{m.toggle, m.breaker}) // The next round tries again, and reports.
+			m, ok := f.members[name]
+			if !ok || !f.Status().InTouch {
+				continue
 			}
+			// After an error the next round tries again, and reports it.
+			if f.link.exchange(live, []topic{m.toggle, m.breaker}) == nil && isAlarming(m.pipeline.Breaker()) {
+				// The others' reports may be about to open the breaker.
+				alarmed, askAgain = name, time.After(f.config.Interval/20)
+			}
+		case <-askAgain:
+			f.hurry(alarmed)
 		case <-next.C:
 			next.Reset(f.config.Interval*9/10 + mathrand.N(f.config.Interval/5))
 			f.round(live)
@@ -178,9 +188,14 @@ func (f *Fleet) observe(_ context.Context, event policy.Event) {
 	default:
 		return
 	}
+	f.hurry(event.Name)
+}
+
+// hurry asks for an exchange about one Pipeline before the next round.
+func (f *Fleet) hurry(pipeline string) {
 	if _, err := f.newsLimit.Acquire(context.Background()); err == nil {
 		select {
-		case f.news <- event.Name:
+		case f.news <- pipeline:
 		default:
 		}
 	}

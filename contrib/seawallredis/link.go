@@ -135,7 +135,7 @@ const (
 var errNoAnswer = errors.New("no answer from Redis")
 
 // exchange settles every topic, and returns the first error. One topic's error,
-// such as a Cluster node that is down, does not hold back the others.
+// such as a damaged key, does not hold back the others.
 func (l *link) exchange(ctx context.Context, topics []topic) error {
 	var first error
 	for batch := range slices.Chunk(topics, topicsPerBatch) {

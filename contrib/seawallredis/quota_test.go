@@ -144,6 +144,18 @@ func TestVanishedKeysAndLostRepliesGrantNothingTwice(t *testing.T) {
 	})
 }
 
+func TestBusyInstanceKeepsItsShareThroughAFlush(t *testing.T) {
+	inVirtualTime(t, 0, func(t *testing.T, s site) {
+		all := s.start(8, withRate(1000, 50))
+		all[:1].load(t, 600)
+		for range 4 {
+			time.Sleep(3 * time.Second)
+			s.flush()
+			assert.Zero(t, all.during(3*time.Second).refused)
+		}
+	})
+}
+
 func TestShareOfAnInstanceThatDiedOrLeftReturns(t *testing.T) {
 	inVirtualTime(t, 0, func(t *testing.T, s site) {
 		all := s.start(3, withRate(200, 20))

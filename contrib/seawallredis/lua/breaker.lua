@@ -77,6 +77,8 @@ if current and fleet.state ~= 'open' then
 elseif current and report.recovered then
   enter('recovered')
 elseif current then
+  -- A failover may set the clock back, and a reload may shorten the wait.
+  fleet.due = math.min(fleet.due, now + report.mostWait)
   turn = get(votes, report.id) or 0
   if report.calling and report.mayProbe then
     turn = takeTurn(turn)
