@@ -70,7 +70,7 @@ function drawRow(row, p, now) {
 
   const { answered, failed, refused, seconds } = p.recent;
   const calls = answered + failed + refused;
-  setText(part("per-second"), calls ? `${amount(calls / seconds)}/s` : "–");
+  setText(part("per-second"), `${amount(calls && calls / seconds)}/s`);
   const losses = [failed && `${percent(failed, calls)} failed`, refused && `${percent(refused, calls)} refused`];
   setText(part("losses"), losses.filter(Boolean).join("\n"));
 
@@ -81,7 +81,7 @@ function drawRow(row, p, now) {
   fill(part("policies tbody"), "pair", policyLines(p, now));
   setText(part("window"), `Last ${whole(seconds ?? 0)} s`);
   fill(part("counts tbody"), "triple", countLines(p));
-  fill(part("settings"), "setting", yamlLines(p.settings));
+  drawSettings(part("settings tbody"), p.settings);
 }
 
 // Each series is drawn from the floor to the top of its stack, the tallest first.
@@ -105,8 +105,9 @@ function drawChart(svg, chart) {
 
 function drawLatency(part, { samples, p99_seconds: p99, timeout_seconds: limit, timeout_fit: fit }) {
   part("latency").dataset.fit = fit ?? "";
-  setText(part("p99"), samples ? duration(p99) : "–");
-  setText(part("limit"), limit ? `${fit === "near" ? "near" : "of"} ${duration(limit, threeDigits)}` : "no timeout");
+  setText(part("p99"), samples ? duration(p99) : "");
+  const relation = !samples ? "timeout" : fit === "near" ? "near" : "of";
+  setText(part("limit"), limit ? `${relation} ${duration(limit, threeDigits)}` : "no timeout");
   part("gauge").hidden = !(samples && limit);
   if (samples && limit) part("gauge span").style.width = `${Math.min(100, (100 * p99) / limit)}%`;
 }
@@ -115,8 +116,8 @@ function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bul
   return [
     breaker && ["Breaker", phrases(
       words(breaker.state) + (breaker.since && breaker.state !== "half_open" ? ` for ${age(breaker.since, now)}` : ""),
-      breaker.streak && `${plural(breaker.streak, "failure")} in a row`,
-      breaker.trips && `opened ${plural(breaker.trips, "time")}`)],
+      breaker.state === "closed" && breaker.streak && `${plural(breaker.streak, "failure")} in a row`,
+      breaker.trips && `${plural(breaker.trips, "trip")} in all`)],
     budget && ["Retry budget", `${whole(Math.floor(budget.tokens))} of ${whole(budget.burst)} left`],
     hedge && ["Hedge", hedge.delay_seconds ? `after ${duration(hedge.delay_seconds)}` : "still measuring"],
     limiter && ["Rate limit", phrases(
@@ -149,19 +150,16 @@ function countLines({ recent, total }) {
   return lines.length ? lines : [["No calls yet", "", ""]];
 }
 
-function yamlLines(settings) {
-  const lines = [];
-  let above = [];
-  for (const setting of settings) {
-    const path = setting.key.split(".");
-    path.forEach((key, depth) => {
-      const text = `${"  ".repeat(depth)}${key}:`;
-      if (depth === path.length - 1) lines.push([`${text} ${setting.value}`, setting.default ? "  # default" : ""]);
-      else if (path.slice(0, depth + 1).some((key, i) => key !== above[i])) lines.push([text, ""]);
-    });
-    above = path;
-  }
-  return lines.length ? lines : [["", "# no policies"]];
+function drawSettings(table, settings) {
+  const policies = Map.groupBy(settings, (setting) => setting.key.split(".")[0]);
+  fill(table, "pair", policies.size ? [...policies.keys()].map((policy) => [policy]) : [["none"]]);
+  [...table.rows].forEach(({ cells: [policy, values] }) => {
+    fill(values, "setting", (policies.get(policy.textContent) ?? []).map((setting) => {
+      const key = setting.key.slice(policy.textContent.length + 1);
+      const text = key ? `${key}: ${setting.value}` : setting.value;
+      return setting.default ? ["", text] : [text, ""];
+    }));
+  });
 }
 
 // The page.
@@ -212,7 +210,7 @@ function drawFleet({ fleet, time }) {
   const when = fleet?.last_contact
     ? `lost touch with its fleet at ${timeOfDay(new Date(fleet.last_contact))}`
     : "has not yet reached its fleet";
-  setNotice(byId("alone"), fleet && !fleet.in_touch ? `This instance ${when}. Its policies go on working, on what it sees itself.` : "");
+  setNotice(byId("alone"), fleet && !fleet.in_touch ? `This instance ${when}. Calls go on, and it decides alone.` : "");
   byId("fleet").title = fleet?.last_contact ? `Last contact ${age(fleet.last_contact, time)} ago` : "";
 }
 

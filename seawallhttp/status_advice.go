@@ -102,14 +102,15 @@ func timeoutAdvice(s *seawall.Snapshot) (setting, text string) {
 	}
 	limit, setting := attemptLimit(s)
 	p99 := s.Latency.P99
-	better := durationText(roundTimeout(2 * p99))
+	// The p99 is of seconds, not days, so advice to tighten leaves more room.
+	raised, tightened := durationText(roundTimeout(2*p99)), durationText(roundTimeout(4*p99))
 	switch fit {
 	case fitNone:
-		return setting, fmt.Sprintf("There is no timeout, so a hang lasts as long as its caller waits. With p99 at %s, try %s.", latencyText(p99), better)
+		return setting, fmt.Sprintf("There is no timeout, so a hang lasts as long as its caller waits. With p99 at %s, try %s.", latencyText(p99), tightened)
 	case fitNear:
-		return setting, fmt.Sprintf("The timeout, %s, is too near p99, %s, and cuts off slow answers. Try %s.", durationText(limit), latencyText(p99), better)
+		return setting, fmt.Sprintf("The timeout, %s, is too near p99, %s, and cuts off slow answers. Try %s.", durationText(limit), latencyText(p99), raised)
 	}
-	return "timeout.attempt", fmt.Sprintf("The timeout, %s, is far above p99, %s, so a hang is noticed late. Try %s.", durationText(limit), latencyText(p99), better)
+	return "timeout.attempt", fmt.Sprintf("The timeout, %s, is far above p99, %s, so a hang is noticed late. Try %s.", durationText(limit), latencyText(p99), tightened)
 }
 
 // roundTimeout rounds up to 1, 2 or 5 times a power of ten, and to at least

@@ -76,6 +76,9 @@ func conditionOf(s *seawall.Snapshot, recent statusTraffic, now time.Time) condi
 	switch {
 	case isLosing && 2*shed > lost:
 		c.state = stateShedding
+		if recent.answered() > 0 { // The limit is doing its work, however much it turns away.
+			c.health = healthDegraded
+		}
 	case isLosing || shareOf(recent.badAttempts(), recent.endedAttempts()) >= degradedShareOfAttempts:
 		c.state = stateFailing
 		if 2*recent.lateAttempts() > recent.badAttempts() {

@@ -123,8 +123,8 @@ func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
 			health:  "down", state: "timing_out", summary: "100% of attempts time out", advice: "Callers' own deadlines",
 		},
 		"rate limit": {
-			seawall.Config{RateLimit: &ratelimit.Config{Rate: 8}}, func(o *onlooker) { o.call("db", 10, nil) },
-			"degraded", "shedding", "20% of calls are refused, by the rate limit.", "rate_limit.rate:",
+			seawall.Config{RateLimit: &ratelimit.Config{Rate: 4}}, func(o *onlooker) { o.call("db", 10, nil) },
+			"degraded", "shedding", "60% of calls are refused, by the rate limit.", "rate_limit.rate:",
 		},
 		"bulkhead": {
 			seawall.Config{Bulkhead: &bulkhead.Config{MaxConcurrent: 1}}, func(o *onlooker) { o.hang(9, time.Hour) },
@@ -175,8 +175,8 @@ func TestStatusPageComparesTheTimeoutWithP99(t *testing.T) {
 	}{
 		"near":              {&timeout.Config{Attempt: 150 * ms}, 100, "timeout.attempt: The timeout, 150ms, is too near p99, 130ms, and cuts off slow answers. Try 500ms."},
 		"total near":        {&timeout.Config{Total: 150 * ms}, 100, "timeout.total: The timeout, 150ms, is too near p99, 130ms, and cuts off slow answers. Try 500ms."},
-		"far":               {&timeout.Config{}, 100, "timeout.attempt: The timeout, 30s, is far above p99, 130ms, so a hang is noticed late. Try 500ms."},
-		"none":              {nil, 100, "timeout.attempt: There is no timeout, so a hang lasts as long as its caller waits. With p99 at 130ms, try 500ms."},
+		"far":               {&timeout.Config{}, 100, "timeout.attempt: The timeout, 30s, is far above p99, 130ms, so a hang is noticed late. Try 1s."},
+		"none":              {nil, 100, "timeout.attempt: There is no timeout, so a hang lasts as long as its caller waits. With p99 at 130ms, try 1s."},
 		"as advised":        {&timeout.Config{Attempt: 500 * ms}, 100, ""},
 		"adaptive":          {&timeout.Config{Attempt: time.Minute, Adaptive: true}, 200, ""},
 		"too few for a p99": {&timeout.Config{Attempt: 150 * ms}, 99, ""},
