@@ -36,6 +36,7 @@ func holdOnce[T any](ctx context.Context, c *terms, now clock.Instant, mayWait b
 	}
 	a := &Attempt{caller: ctx, held: t.permits, number: number()}
 	deadline := c.attemptDeadline(t.start)
+	a.held.allow(deadline)
 	attemptCtx := a.start(c, deadline)
 
 	t.result.Outcome = policy.Panicked

@@ -14,6 +14,7 @@ import (
 type permits struct {
 	plan                    *plan
 	start                   clock.Instant // When admission ended.
+	allowed                 time.Duration // From then to the attempt's deadline, whoever set it. Zero is none.
 	breaker, bulkhead       policy.Permit
 	hasBreaker, hasBulkhead bool
 	ownTimeout              bool // Such a call is of another kind, and teaches the timeout nothing.
@@ -41,13 +42,20 @@ func (h *permits) passGates(ctx context.Context, deadlines *deadline.Call) error
 	return err
 }
 
+// allow notes the attempt's deadline.
+func (h *permits) allow(deadline clock.Instant) {
+	if deadline != clock.Never {
+		h.allowed = deadline.Sub(h.start)
+	}
+}
+
 // answered tells the policies that the dependency has begun an answer which may last.
 func (h *permits) answered(latency time.Duration) {
 	if h.hasBreaker {
 		h.breaker = h.plan.breaker.Answered(h.breaker, latency)
 	}
 	if h.hasBulkhead {
-		h.bulkhead = h.plan.bulkhead.Answered(h.bulkhead, latency)
+		h.bulkhead = h.plan.bulkhead.Answered(h.bulkhead, latency, h.allowed)
 	}
 }
 
@@ -74,7 +82,10 @@ func (h *permits) giveBack(result *policy.Result) {
 		defer releaseGates(h.plan.gates, h.gates, *result)
 	}
 	if h.hasBulkhead {
-		defer h.plan.bulkhead.Release(h.bulkhead, *result)
+		// A queue at the dependency wastes work whether our timeout ends it or the caller's.
+		seen := *result
+		seen.Timeout = h.allowed
+		defer h.plan.bulkhead.Release(h.bulkhead, seen)
 	}
 	// The breaker goes first, so that whoever takes the slot sees if it opened.
 	if h.hasBreaker {

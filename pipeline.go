@@ -154,6 +154,7 @@ func (c *terms) attempt(ctx context.Context, t *try, fn func(context.Context) er
 	defer t.release(&t.result)
 
 	deadline := c.attemptDeadline(t.start)
+	t.allow(deadline)
 	var err error
 	if c.chaos == nil {
 		err = c.deadlines.Run(ctx, deadline, fn)

@@ -13,9 +13,10 @@ const (
 	firstOpenFor, laterOpenFor = 2 * time.Second, 4 * time.Second
 
 	// Under heavy traffic a probe is a tiny share of the load, so with no OpenFor
-	// set, this many refusals bring it forward, though never before soonestProbe.
-	refusalsPerProbe = 100
-	soonestProbe     = 250 * time.Millisecond
+	// set, enough refusals bring it forward, though never before soonestProbe. The
+	// number starts low, in case the streak was chance, and doubles this often.
+	firstRefusals, refusalDoublings = 8, 4
+	soonestProbe                    = 250 * time.Millisecond
 )
 
 // flakiness is a moving average of how often calls fail, as of the last
@@ -23,18 +24,30 @@ const (
 type flakiness float64
 
 func (f flakiness) afterSuccess(streak int) flakiness {
-	const keep, negligible = 0.9, 0.001
-	f = keep * (1 - (1-f)*flakiness(math.Pow(keep, float64(streak))))
+	// It rises faster than it falls, so that a lucky run does not lower the guard.
+	const keep, keepOnSuccess, negligible = 0.9, 0.95, 0.02
+	f = keepOnSuccess * (1 - (1-f)*flakiness(math.Pow(keep, float64(streak))))
 	if f < negligible {
 		return 0
 	}
 	return f
 }
 
+// afterRecovery counts the streak that opened the breaker as flakiness too, if
+// one of the first two probes passed: it was more likely chance than an outage.
+func (f flakiness) afterRecovery(streak, failedProbes int) flakiness {
+	if failedProbes > 1 {
+		return f
+	}
+	return f.afterSuccess(streak)
+}
+
 // streakLimit is the streak that chance would bring once in 10⁸ calls.
 func (f flakiness) streakLimit() int {
 	return int(min(max(math.Ceil(-8/math.Log10(float64(f))), shortestStreak), longestStreak))
 }
+
+func refusalsPerProbe(reopens int) int64 { return firstRefusals << min(reopens, refusalDoublings) }
 
 // openTime doubles with each failed probe. Unless it was set, it is jittered,
 // so that a fleet does not probe in step.

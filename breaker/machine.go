@@ -15,6 +15,7 @@ type outage struct {
 	err     *OpenError
 	until   clock.Instant
 	early   clock.Instant // From then on, enough refusals bring the probe forward.
+	enough  int64
 	refused atomic.Int64
 }
 
@@ -26,7 +27,7 @@ func (o *outage) refusal(cfg *Config) error {
 }
 
 func (o *outage) isOver(now clock.Instant) bool {
-	return now >= o.until || now >= o.early && o.refused.Load() >= refusalsPerProbe
+	return now >= o.until || now >= o.early && o.refused.Load() >= o.enough
 }
 
 type probes struct {
@@ -124,6 +125,7 @@ func (b *Breaker) record(admitted phase, result policy.Result, slow bool) {
 		b.probes.passed++
 	}
 	if b.state() == HalfOpen && b.probes.passed >= cfg.Probes {
+		b.history.flakiness = b.history.flakiness.afterRecovery(b.history.streak, b.reopens)
 		b.close("the probes succeeded")
 	}
 }
@@ -135,7 +137,7 @@ func (b *Breaker) trip(cfg *Config, at clock.Instant, reason string) {
 	}
 	o := b.open(Open, at, openTime(cfg, b.reopens), reason)
 	if cfg.OpenFor == 0 {
-		b.outage.Store(&outage{err: o.err, until: o.until, early: at.Add(soonestProbe)})
+		b.outage.Store(&outage{err: o.err, until: o.until, early: at.Add(soonestProbe), enough: refusalsPerProbe(b.reopens)})
 	}
 }
 

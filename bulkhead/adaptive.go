@@ -2,39 +2,123 @@ package bulkhead
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/seawall-go/seawall/policy"
 )
 
-// A learner finds the dependency's capacity. A timeout halves the limit, once
-// for each round of attempts, and a success adds one.
+const (
+	// The slow line lies this far along the way from the usual latency to the
+	// timeout. The first alarm after a calm comes early, because a fleet needs
+	// the time; after it, only latency that threatens the timeout counts.
+	alarmShare, steerShare = 0.2, 0.5
+	// A calm is this many attempts with no limit in force.
+	calmAttempts = 256
+
+	// With a crowd of attempts in flight, one round of them is strong evidence.
+	// With fewer, this may be one client of a thousand, which sees very little.
+	crowd = 16
+)
+
+// A learner watches a dependency, and limits attempts only during an episode of
+// trouble. Until then it takes no lock.
 type learner struct {
-	round   atomic.Uint64
-	learned atomic.Int64 // Zero is no limit.
+	// Permits number the attempts, so that they say which started first.
+	issued, lastFast atomic.Uint64
+	baseline         baseline
+	episode          atomic.Pointer[episode] // Nil while there is no limit.
+	calmFrom         atomic.Uint64           // The first attempt that can raise an early alarm.
+
+	tail tail // Guarded by the Bulkhead's mu, as are changes to episode.
 }
 
-func (l *learner) permit() policy.Permit { return policy.Permit(l.round.Load()) }
+// A sample is a finished attempt, as the learner sees it.
+type sample struct {
+	permit   policy.Permit
+	latency  time.Duration
+	inFlight int64 // This attempt included.
+	line     time.Duration
+	answered bool // The dependency did its work.
+	slow     bool
+}
 
+func (l *learner) permit() policy.Permit { return policy.Permit(l.issued.Add(1)) }
+
+// limit needs mu.
 func (l *learner) limit() int64 {
-	if learned := l.learned.Load(); learned > 0 {
-		return learned
+	if e := l.episode.Load(); e != nil {
+		return e.limit()
 	}
 	return unlimited
 }
 
 func (b *Bulkhead) learn(permit policy.Permit, result policy.Result) {
-	l := &b.learner
-	if result.Outcome != policy.TimedOut && l.learned.Load() == 0 {
+	if result.Outcome == policy.Refused {
 		return
 	}
+	l := &b.learner
+	e := l.episode.Load()
+	s := sample{permit: permit, latency: result.Latency, inFlight: b.running.Load(), answered: result.Outcome.IsSuccess()}
+	l.baseline.noteTimeout(result.Timeout)
+	s.line = l.slowLine(e, &s)
+	// The first answer has nothing to be slower than.
+	s.slow = result.Outcome == policy.TimedOut || s.latency > s.line && (l.baseline.isKnown() || !s.answered)
+	if s.answered {
+		l.baseline.learn(s.latency, s.slow)
+		if !s.slow && uint64(permit) > l.lastFast.Load() {
+			l.lastFast.Store(uint64(permit))
+		}
+	}
+
+	// A queue delays everyone behind it, so an attempt that a later one has
+	// overtaken was slow for reasons of its own.
+	queueing := s.slow && uint64(permit) > l.lastFast.Load()
+	// A server that bounds its queue fails calls long before they near the timeout.
+	buckling := result.Outcome == policy.Failed && e.size(s.inFlight) >= crowd && l.baseline.isSluggish()
+	if e != nil || queueing || buckling {
+		b.steer(&s, queueing, buckling)
+	}
+}
+
+// slowLine returns the latency above which an attempt is slow.
+func (l *learner) slowLine(e *episode, s *sample) time.Duration {
+	share := steerShare
+	if e == nil && uint64(s.permit) >= l.calmFrom.Load() {
+		share = alarmShare
+	}
+	line := l.baseline.line(share, e.size(s.inFlight) >= crowd)
+	if e != nil && e.buckled.Load() {
+		return min(line, l.baseline.sluggishLine())
+	}
+	return line
+}
+
+// steer begins an episode, takes it a step further, or ends it.
+func (b *Bulkhead) steer(s *sample, queueing, buckling bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch {
-	case result.Outcome == policy.TimedOut && permit == l.permit():
-		l.round.Add(1)
-		l.learned.Store(max(min(l.limit(), b.running.Load())/2, 1))
-	case result.Outcome.IsSuccess() && l.learned.Load() > 0:
-		l.learned.Store(min(l.learned.Load()+1, unlimited))
+	l := &b.learner
+	e := l.episode.Load()
+	if e == nil {
+		alarm := buckling || queueing && l.tail.isSurprising(s.permit, policy.Permit(l.lastFast.Load()))
+		if !alarm {
+			return
+		}
+		e = newEpisode(&l.baseline, s.inFlight)
+		l.episode.Store(e)
+	}
+	if buckling {
+		e.buckled.Store(true)
+	}
+	e.observe(s, policy.Permit(l.issued.Load()), b.queued.Load() > 0)
+	if e.isOver() {
+		l.endEpisode()
 	}
 	b.applyLimit()
+}
+
+// endEpisode needs mu.
+func (l *learner) endEpisode() {
+	l.calmFrom.Store(l.issued.Load() + calmAttempts)
+	l.episode.Store(nil)
 }

@@ -34,12 +34,13 @@ type Bulkhead struct {
 	limit   atomic.Int64
 	reserve reserve
 	queued  atomic.Int64
-	running atomic.Int64
 	streams atomic.Int64
-
-	mu      sync.Mutex
-	queue   queue
+	running atomic.Int64
 	learner learner
+
+	mu     sync.Mutex
+	queue  queue
+	wakeAt clock.Instant // When the latest timer for a pause fires.
 }
 
 // New returns a Bulkhead, or an error that names each bad setting.
@@ -73,6 +74,9 @@ func (b *Bulkhead) applyLimit() {
 	}
 	b.limit.Store(limit)
 	b.admitWaiters()
+	if limit == 0 {
+		b.wakeAfterPause()
+	}
 }
 
 // Run calls fn once there is room. It returns fn's error as it is, or [ErrFull].
@@ -93,6 +97,9 @@ func (b *Bulkhead) Run(ctx context.Context, fn func(context.Context) error) erro
 	err = fn(ctx)
 	result = policy.Judge(ctx, err)
 	result.Latency = clock.Latency(start)
+	if deadline, ok := ctx.Deadline(); ok {
+		result.Timeout = clock.At(deadline).Sub(start)
+	}
 	return err
 }
 
@@ -115,7 +122,10 @@ func (b *Bulkhead) AcquireWithin(ctx context.Context, limit time.Duration) (perm
 			return 0, waited, err
 		}
 	}
-	return b.learner.permit(), waited, nil
+	if b.config.Load().isAdaptive() {
+		permit = b.learner.permit()
+	}
+	return permit, waited, nil
 }
 
 // take claims a slot if a call of this priority has room.
@@ -133,7 +143,8 @@ func (b *Bulkhead) take(priority policy.Priority) bool {
 }
 
 // Release frees a call's slot. An adaptive bulkhead learns from result, and
-// needs its Latency. Releasing more than was acquired panics.
+// needs its Latency and, if the call had a deadline, its Timeout.
+// Releasing more than was acquired panics.
 func (b *Bulkhead) Release(permit policy.Permit, result policy.Result) {
 	if permit == streaming {
 		b.streams.Add(-1)
@@ -162,12 +173,13 @@ func (b *Bulkhead) free() {
 // a stream, and returns the permit to release at its end. A fixed limit counts
 // the stream until then. An adaptive limit is about waiting for answers, and
 // stops counting it: streams that never end would shut out every new call.
-func (b *Bulkhead) Answered(permit policy.Permit, latency time.Duration) policy.Permit {
+// latency and timeout are as in [policy.Result].
+func (b *Bulkhead) Answered(permit policy.Permit, latency, timeout time.Duration) policy.Permit {
 	if permit == streaming || !b.config.Load().isAdaptive() {
 		return permit
 	}
 	b.streams.Add(1)
-	b.Release(permit, policy.Result{Latency: latency})
+	b.Release(permit, policy.Result{Latency: latency, Timeout: timeout})
 	return streaming
 }
 
@@ -179,7 +191,7 @@ func (b *Bulkhead) Strained() bool {
 
 // A Snapshot is a Bulkhead's state at one moment.
 type Snapshot struct {
-	// Config holds the settings, with defaults filled in.
+	// Config holds the settings, with defaults filled in, except those that adapt.
 	Config Config
 	// Limit is the limit in force. It is zero while an adaptive bulkhead has none.
 	Limit int
@@ -191,7 +203,7 @@ type Snapshot struct {
 func (b *Bulkhead) Snapshot() Snapshot {
 	s := Snapshot{Config: *b.config.Load(), InFlight: int(b.running.Load() + b.streams.Load()), Queued: int(b.queued.Load())}
 	if limit := b.limit.Load(); limit != unlimited {
-		s.Limit = int(limit)
+		s.Limit = int(max(limit, 1))
 	}
 	return s
 }

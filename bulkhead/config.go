@@ -8,9 +8,8 @@ import (
 )
 
 const (
-	defaultMaxQueue     = 128
-	defaultMaxWait      = time.Second
-	defaultAdaptiveWait = 2 * time.Second
+	defaultMaxQueue = 128
+	defaultMaxWait  = time.Second
 
 	mostCalls = 1_000_000_000
 )
@@ -23,11 +22,15 @@ type Config struct {
 	// MaxConcurrent is how many calls may run at once. By default the limit
 	// adapts: there is none until the dependency slows down.
 	MaxConcurrent int
-	// MaxQueue is how many calls may wait. The default, where calls queue at all,
-	// is 128, or MaxConcurrent if that is more.
+	// MaxQueue is how many calls may wait. The default for a fixed limit that
+	// queues is 128, or MaxConcurrent if that is more. For an adaptive limit it
+	// is 1,000, or 8 times the calls in flight when trouble began if that is
+	// more, and shrinks to a few once overload is proved.
 	MaxQueue int
-	// MaxWait is how long a call may wait. The default, where calls queue at all,
-	// is 1 s for a fixed limit and 2 s for an adaptive one.
+	// MaxWait is how long a call may wait. The default for a fixed limit that
+	// queues is 1 s. For an adaptive limit it is twice the attempt timeout, ten
+	// times that while overload is in doubt, and never over half of the call's
+	// remaining time; after a single alarm, a call that has waited goes ahead.
 	MaxWait time.Duration
 	// NoQueue makes an adaptive bulkhead refuse at once too.
 	NoQueue bool
@@ -47,15 +50,13 @@ func (c Config) Validate() error {
 
 func (c *Config) isAdaptive() bool { return c.MaxConcurrent == 0 }
 
+// withDefaults leaves zero the fields whose default adapts.
 func (c Config) withDefaults() *Config {
 	c.NoQueue = c.NoQueue || !c.isAdaptive() && c.MaxQueue == 0 && c.MaxWait == 0
-	if c.NoQueue {
+	if c.NoQueue || c.isAdaptive() {
 		return &c
 	}
 	c.MaxQueue = cmp.Or(c.MaxQueue, max(defaultMaxQueue, c.MaxConcurrent))
-	if c.isAdaptive() {
-		c.MaxWait = cmp.Or(c.MaxWait, defaultAdaptiveWait)
-	}
 	c.MaxWait = cmp.Or(c.MaxWait, defaultMaxWait)
 	return &c
 }

@@ -18,7 +18,34 @@ type queue [policy.Critical - policy.Background + 1]list.List
 func (q *queue) line(priority policy.Priority) *list.List { return &q[priority-policy.Background] }
 
 // A waiter is told once, under mu, whether it got a slot.
-type waiter chan bool
+type waiter struct {
+	line     *list.List
+	place    *list.Element
+	told     chan struct{}
+	admitted bool
+}
+
+// await reports whether the waiter was told, or ctx ended, within d.
+func (w *waiter) await(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-w.told:
+	case <-ctx.Done():
+	case <-timer.C:
+		return false
+	}
+	return true
+}
+
+func (w *waiter) isTold() bool {
+	select {
+	case <-w.told:
+		return true
+	default:
+		return false
+	}
+}
 
 // compete finds a slot when room is short.
 func (b *Bulkhead) compete(ctx context.Context, limit time.Duration) (waited time.Duration, err error) {
@@ -27,10 +54,13 @@ func (b *Bulkhead) compete(ctx context.Context, limit time.Duration) (waited tim
 	if b.queued.Load() == 0 && b.take(priority) {
 		return 0, nil
 	}
-	cfg := b.config.Load()
-	err = ErrFull
-	if limit > 0 && !cfg.NoQueue {
+	switch cfg := b.config.Load(); {
+	case cfg.isAdaptive():
+		waited, err = b.waitAdaptive(ctx, cfg, priority, limit)
+	case limit > 0 && !cfg.NoQueue:
 		waited, err = b.wait(ctx, priority, cfg.MaxQueue, min(limit, cfg.MaxWait))
+	default:
+		err = ErrFull
 	}
 	if err != nil && priority == policy.Critical && limit > 0 && ctx.Err() == nil {
 		b.reserve.grow(b.limit.Load())
@@ -39,22 +69,16 @@ func (b *Bulkhead) compete(ctx context.Context, limit time.Duration) (waited tim
 }
 
 func (b *Bulkhead) wait(ctx context.Context, priority policy.Priority, maxQueue int, limit time.Duration) (time.Duration, error) {
-	place, w := b.enqueue(priority, maxQueue)
-	if place == nil {
+	w := b.enqueue(priority, maxQueue)
+	if w == nil {
 		return 0, ErrFull
 	}
 	start := clock.Now()
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
+	w.await(ctx, limit)
+	return b.finishWait(ctx, start, b.leave(w))
+}
 
-	var admitted bool
-	select {
-	case admitted = <-w:
-	case <-timer.C:
-		admitted = b.leave(priority, place, w)
-	case <-ctx.Done():
-		admitted = b.leave(priority, place, w)
-	}
+func (b *Bulkhead) finishWait(ctx context.Context, start clock.Instant, admitted bool) (time.Duration, error) {
 	waited, err := clock.Now().Sub(start), check.Ended(ctx)
 	switch {
 	case err != nil && admitted:
@@ -70,23 +94,23 @@ func (b *Bulkhead) wait(ctx context.Context, priority policy.Priority, maxQueue 
 }
 
 // enqueue returns nil if the queue is full of calls that matter no less.
-func (b *Bulkhead) enqueue(priority policy.Priority, maxQueue int) (*list.Element, waiter) {
+func (b *Bulkhead) enqueue(priority policy.Priority, maxQueue int) *waiter {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if int(b.queued.Load()) >= maxQueue && !b.evictBelow(priority) {
-		return nil, nil
+		return nil
 	}
-	w := make(waiter, 1)
-	place := b.queue.line(priority).PushBack(w)
+	w := &waiter{line: b.queue.line(priority), told: make(chan struct{})}
+	w.place = w.line.PushBack(w)
 	b.queued.Add(1)
-	b.admitWaiters()
-	return place, w
+	b.applyLimit()
+	return w
 }
 
 func (b *Bulkhead) evictBelow(priority policy.Priority) bool {
 	for lower := policy.Background; lower < priority; lower++ {
 		if line := b.queue.line(lower); line.Len() > 0 {
-			b.tell(line, line.Back(), false)
+			b.tell(line.Back().Value.(*waiter), false)
 			return true
 		}
 	}
@@ -94,13 +118,13 @@ func (b *Bulkhead) evictBelow(priority policy.Priority) bool {
 }
 
 // leave gives up a place, and reports whether a slot came first.
-func (b *Bulkhead) leave(priority policy.Priority, place *list.Element, w waiter) bool {
+func (b *Bulkhead) leave(w *waiter) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(w) == 0 {
-		b.tell(b.queue.line(priority), place, false)
+	if !w.isTold() {
+		b.tell(w, false)
 	}
-	return <-w
+	return w.admitted
 }
 
 // admitWaiters needs mu.
@@ -110,12 +134,14 @@ func (b *Bulkhead) admitWaiters() {
 			if !b.take(priority) {
 				return
 			}
-			b.tell(line, line.Front(), true)
+			b.tell(line.Front().Value.(*waiter), true)
 		}
 	}
 }
 
-func (b *Bulkhead) tell(line *list.List, place *list.Element, admitted bool) {
+func (b *Bulkhead) tell(w *waiter, admitted bool) {
 	b.queued.Add(-1)
-	line.Remove(place).(waiter) <- admitted
+	w.line.Remove(w.place)
+	w.admitted = admitted
+	close(w.told)
 }

@@ -1,0 +1,102 @@
+package scenario_test
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/seawall-go/seawall/bench/scenario"
+)
+
+// The defaults were tuned on seeds from 100 up.
+const firstSeed = 1
+
+func TestFloors(t *testing.T) {
+	skipIfSlow(t)
+	for _, c := range scenario.Suite() {
+		t.Run(c.Name, func(t *testing.T) {
+			t.Parallel()
+			twice(t, func() []string { return missedFloors(c.Checks, c.Run(t, scenario.Seawall, firstSeed)) })
+		})
+	}
+}
+
+func TestHealthyServersOfEveryShapeKeepTheirCalls(t *testing.T) {
+	skipIfSlow(t)
+	const servers = 10
+	for _, v := range scenario.Variations() {
+		if math.IsNaN(v.Check.Floor) {
+			continue
+		}
+		for seed := uint64(firstSeed); seed < firstSeed+servers; seed++ {
+			s := v.Scenario(seed)
+			t.Run(v.Name+"/"+s.Name, func(t *testing.T) {
+				t.Parallel()
+				twice(t, func() []string {
+					return missedFloors([]scenario.Check{v.Check}, []scenario.Result{scenario.Run(t, s, scenario.Seawall, seed)})
+				})
+			})
+		}
+	}
+}
+
+func TestHedgingCutsTheTailTenfold(t *testing.T) {
+	skipIfSlow(t)
+	plain, hedged := figure(t, "Long tail", scenario.P99), figure(t, "Long tail, hedged", scenario.P99)
+	assert.GreaterOrEqual(t, plain/hedged, 10.0)
+}
+
+func TestHedgingCostsABrownoutLittleGoodput(t *testing.T) {
+	skipIfSlow(t)
+	twice(t, func() []string {
+		plain, hedged := figure(t, "Brownout", scenario.Goodput), figure(t, "Brownout, hedged", scenario.Goodput)
+		if plain-hedged > 5 {
+			return []string{fmt.Sprintf("goodput is %.1f%% with hedging and %.1f%% without", hedged, plain)}
+		}
+		return nil
+	})
+}
+
+// twice fails the test if two runs in a row find fault. The seeds fix the
+// traffic but not the library's jitter, which alone can spoil a rare run.
+func twice(t *testing.T, faults func() []string) {
+	t.Helper()
+	if first := faults(); len(first) > 0 {
+		t.Log("first run:", first)
+		assert.Empty(t, faults())
+	}
+}
+
+func missedFloors(checks []scenario.Check, results []scenario.Result) (missed []string) {
+	for _, check := range checks {
+		if got := check.Of(results); !math.IsNaN(check.Floor) && !check.Meets(got, check.Floor) {
+			missed = append(missed, fmt.Sprintf("%s is %s, and the floor %s", check.Name, check.Format(got), check.Format(check.Floor)))
+		}
+	}
+	return missed
+}
+
+func figure(t *testing.T, name string, measure scenario.Measure) float64 {
+	t.Helper()
+	return measure.Of(named(t, name).Run(t, scenario.Seawall, firstSeed))
+}
+
+func named(t *testing.T, name string) scenario.Case {
+	t.Helper()
+	for _, c := range scenario.Suite() {
+		if c.Name == name {
+			return c
+		}
+	}
+	t.Fatalf("the suite has no case named %q", name)
+	return scenario.Case{}
+}
+
+func skipIfSlow(t *testing.T) {
+	t.Helper()
+	if testing.Short() || raceEnabled {
+		t.Skip("plays millions of calls; run it without -short and -race")
+	}
+}

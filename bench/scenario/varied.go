@@ -1,0 +1,98 @@
+package scenario
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// A Variation is one kind of trouble, played on servers drawn at random: 5 to
+// 200 workers, 2 to 500 ms of service time, an attempt timeout of 2.5 to 100
+// times that, and one client or up to 200.
+type Variation struct {
+	Name string
+	// Check applies to each server on its own.
+	Check Check
+
+	trouble func(*Scenario, dice) string
+}
+
+// Variations returns every Variation. The first five are healthy dependencies.
+func Variations() []Variation {
+	healthy, struggling := Check{Success, 99, none}, Check{Goodput, none, none}
+	return []Variation{
+		{"Healthy", healthy, func(*Scenario, dice) string { return "" }},
+		{"Healthy, some calls hang", healthy, func(s *Scenario, d dice) string {
+			s.During.Hang = d.between(0.005, 0.05)
+			return fmt.Sprintf(", %.1f%% hang", 100*s.During.Hang)
+		}},
+		{"Healthy, two kinds of call", healthy, twoKinds},
+		{"Healthy but slower", healthy, func(s *Scenario, d dice) string {
+			// What is left of the timeout still covers the server's own variation.
+			spare := max(s.Timeouts[0]-4*s.Service, 0)
+			s.During.Late, s.During.LateBy = 1, scale(spare, d.between(0.2, 0.9))
+			return fmt.Sprintf(", %v slower", s.During.LateBy.Round(time.Millisecond))
+		}},
+		{"Healthy burst", healthy, func(s *Scenario, _ dice) string {
+			s.Normal.Rate /= 10
+			return ""
+		}},
+		{"Brownout", struggling, func(s *Scenario, d dice) string {
+			// Once the mean service time passes the timeout, it is an outage.
+			s.During.Slowdown = d.between(2, min(10, float64(s.Timeouts[0])/float64(s.Service)))
+			s.Normal.Rate = 0.7 * s.capacity(&s.Normal)
+			s.During.Rate = s.Normal.Rate
+			return fmt.Sprintf(", %.1f× slower", s.During.Slowdown)
+		}},
+		{"Overload", struggling, overloaded},
+		{"Overload, two kinds of call", struggling, func(s *Scenario, d dice) string {
+			return twoKinds(s, d) + overloaded(s, d)
+		}},
+	}
+}
+
+// twoKinds keeps the drawn service time, and so the timeout, for the slower kind.
+func twoKinds(s *Scenario, d dice) string {
+	share, times, use := d.between(0.02, 0.9), d.between(5, 100), s.Normal.Rate/s.capacity(&s.Normal)
+	s.Service = scale(s.Service, 1/times)
+	s.Normal.Heavy, s.Normal.HeavyTimes = share, times
+	s.Normal.Rate = use * s.capacity(&s.Normal)
+	s.During = s.Normal
+	return fmt.Sprintf(", %.0f%% of calls; the rest %.0f× quicker", 100*share, times)
+}
+
+func overloaded(s *Scenario, d dice) string {
+	times := d.between(1.2, 3)
+	s.During.Rate = times * s.capacity(&s.During)
+	return fmt.Sprintf(", %.1f× its capacity", times)
+}
+
+// Scenario draws a server and its trouble. The Scenario's Name describes them.
+func (v Variation) Scenario(seed uint64) Scenario {
+	d := dice{rand.New(rand.NewPCG(seed, uint64(len(v.Name))))}
+	service := scale(time.Millisecond, d.between(2, 500))
+	timeout := scale(service, d.between(2.5, 100))
+	s := Scenario{Workers: int(d.between(5, 201)), Service: service, Instances: 1, Timeouts: []time.Duration{timeout}}
+	if d.IntN(2) == 0 {
+		s.Instances = int(d.between(2, 201))
+	}
+	s.Normal.Rate = d.between(0.2, 0.6) * s.capacity(&s.Normal)
+	s.During = s.Normal
+	detail := v.trouble(&s, d)
+	s.Name = fmt.Sprintf("%d clients, %d workers, %v timeout, %v service%s",
+		s.Instances, s.Workers, timeout.Round(time.Millisecond), service.Round(time.Millisecond/10), detail)
+
+	// Long enough for a queue to outgrow the timeout many times, and for 1% to be many calls.
+	const leastCalls = 3000
+	s.Fault = max(15*timeout, 100*service, scale(second, leastCalls/s.During.Rate))
+	s.Warmup = s.Fault / 4
+	return s
+}
+
+type dice struct{ *rand.Rand }
+
+// between draws evenly on a logarithmic scale.
+func (d dice) between(least, most float64) float64 { return least * math.Pow(most/least, d.Float64()) }
+
+func scale(d time.Duration, by float64) time.Duration { return time.Duration(float64(d) * by) }
