@@ -141,6 +141,21 @@ func TestCertificateThatCannotWorkIsTriedOnce(t *testing.T) {
 	})
 }
 
+type failingCredentials struct{}
+
+func (failingCredentials) RequireTransportSecurity() bool { return false }
+func (failingCredentials) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return nil, errors.New("the token service is down")
+}
+
+func TestOwnCredentialsThatFailAreNoAnswer(t *testing.T) {
+	conn := new(server).start(t, plain).dial(t, append(through(pipeline(retrying())), grpc.WithPerRPCCredentials(failingCredentials{}))...)
+	err := exchange(t.Context(), conn, get)
+	requireCode(t, codes.Unauthenticated, err)
+	assert.Equal(t, 1, failureOf(t, err).Attempts)
+	assert.Equal(t, policy.Failed, policy.Judge(t.Context(), err).Outcome)
+}
+
 func TestBadRequestIsTriedOnceAndOpensNoBreaker(t *testing.T) {
 	s := (&server{unary: echo, opts: []grpc.ServerOption{grpc.MaxRecvMsgSize(100)}}).start(t, plain)
 	conn := s.dial(t, through(pipeline(retrying()))...)

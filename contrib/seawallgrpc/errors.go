@@ -37,11 +37,11 @@ func Classify(err error) error {
 		return policy.NoRetry(err)
 	// gRPC tells the rest apart from overload and outage only in words.
 	case codes.ResourceExhausted:
-		if says(st, "larger than max") {
+		if says(st, "message larger than max", "after decompression larger than max") {
 			return policy.Permanent(err)
 		}
 	case codes.Internal:
-		if says(st, "error while marshaling", "header key ", "empty key in the header") {
+		if says(st, "grpc: error while marshaling", `header key "`, "empty key in the header") {
 			return policy.Permanent(err)
 		}
 	case codes.Unavailable:

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -269,6 +271,34 @@ func TestStalls(t *testing.T) {
 			err = stream.RecvMsg(new(text))
 		}
 		return err
+	})
+}
+
+// A stream of requests counts as answered as soon as it is open.
+func TestStreamsThatOpenAtOnceDoNotMakeOtherCallsLookSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&server{stream: counting, unary: func(context.Context, int64, string) (string, error) {
+			time.Sleep(100 * time.Millisecond)
+			return "", nil
+		}}).guardedBy(pipeline(seawall.Defaults())).start(t, inMemory)
+		conn := s.dial(t, through(pipeline(seawall.Defaults()))...)
+		dice := rand.New(rand.NewPCG(3, 3))
+		var failures atomic.Int64
+		var calls sync.WaitGroup
+		for i := range 1000 {
+			method := get
+			if i < 50 || dice.IntN(10) == 0 {
+				method = upload
+			}
+			calls.Go(func() {
+				if exchange(t.Context(), conn, method) != nil {
+					failures.Add(1)
+				}
+			})
+			time.Sleep(5 * time.Millisecond)
+		}
+		calls.Wait()
+		assert.Zero(t, failures.Load())
 	})
 }
 
