@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"runtime"
 	"testing"
 	"time"
 
@@ -24,6 +25,12 @@ import (
 )
 
 func succeed(context.Context) error { return nil }
+
+// yield lets other callers run, so that they find its permit taken.
+func yield(context.Context) error {
+	runtime.Gosched()
+	return nil
+}
 
 func BenchmarkBreaker(b *testing.B) {
 	all := []contender{
@@ -134,7 +141,22 @@ func BenchmarkBulkhead(b *testing.B) {
 	}
 	contest(b, "room", workload{callback: calling(succeed)}, waiting(concurrency)...)
 	contest(b, "room-parallel", workload{callback: calling(succeed), parallel: true}, waiting(concurrency)...)
-	contest(b, "queued-parallel", workload{callback: calling(succeed), parallel: true}, waiting(1)...)
+	// The semaphore alone sets no limit on a wait. This one has the same as the rest.
+	bounded := contender{"semaphore+timeout", func(*testing.B) runner {
+		s := semaphore.NewWeighted(1)
+		return func(ctx context.Context, fn func(context.Context) error) error {
+			if !s.TryAcquire(1) {
+				patience, cancel := context.WithTimeout(ctx, time.Minute)
+				defer cancel()
+				if err := s.Acquire(patience, 1); err != nil {
+					return err
+				}
+			}
+			defer s.Release(1)
+			return fn(ctx)
+		}
+	}}
+	contest(b, "queued-parallel", workload{callback: calling(yield), parallel: true}, append(waiting(1), bounded)...)
 	contest(b, "refused", workload{callback: calling(succeed), refused: true},
 		ours(bulkhead.Config{MaxConcurrent: 1}, 1),
 		contender{"semaphore", func(*testing.B) runner {

@@ -27,6 +27,9 @@ type waiter struct {
 
 // await reports whether the waiter was told, or ctx ended, within d.
 func (w *waiter) await(ctx context.Context, d time.Duration) bool {
+	if w.isTold() {
+		return true
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
@@ -119,6 +122,9 @@ func (b *Bulkhead) evictBelow(priority policy.Priority) bool {
 
 // leave gives up a place, and reports whether a slot came first.
 func (b *Bulkhead) leave(w *waiter) bool {
+	if w.isTold() {
+		return w.admitted
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !w.isTold() {
