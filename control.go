@@ -8,6 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
@@ -27,9 +29,10 @@ type Pipeline struct {
 	registry atomic.Pointer[Registry]
 	sampler  clock.Sampler
 
-	mu     sync.Mutex
-	kept   policies
-	outbox events.Outbox
+	mu      sync.Mutex
+	kept    policies
+	backoff func() backoff.BackOff // Outlasts a Registry's Apply that has no use for it.
+	outbox  events.Outbox
 
 	counters counters
 }
@@ -70,7 +73,10 @@ func (p *Pipeline) Update(cfg Config) error {
 		return err
 	}
 	defer p.deliver()
-	p.update(func(Config) Config { return cfg.clone() })
+	p.update(func(Config) Config {
+		p.backoff = nil
+		return cfg.clone()
+	})
 	return nil
 }
 

@@ -81,7 +81,7 @@ func (r *Registry) apply(configs map[string]Config) (updated []*Pipeline, err er
 	for name, cfg := range configs {
 		p, ok := r.pipelines[name]
 		if ok {
-			p.update(cfg.clone().withHooksOf)
+			p.update(func(old Config) Config { return p.keepHooks(cfg.clone(), old) })
 			continue
 		}
 		p = &Pipeline{name: name}
@@ -92,7 +92,8 @@ func (r *Registry) apply(configs map[string]Config) (updated []*Pipeline, err er
 	return updated, nil
 }
 
-func (c Config) withHooksOf(old Config) Config {
+// keepHooks needs p.mu.
+func (p *Pipeline) keepHooks(c, old Config) Config {
 	if c.Classify == nil {
 		c.Classify = old.Classify
 	}
@@ -102,9 +103,12 @@ func (c Config) withHooksOf(old Config) Config {
 	if c.Gates == nil {
 		c.Gates = old.Gates
 	}
+	if backoff := valueOf(old.Retry).Backoff; backoff != nil {
+		p.backoff = backoff
+	}
 	// A BaseDelay asks for the exponential schedule instead.
 	if c.Retry != nil && c.Retry.Backoff == nil && c.Retry.BaseDelay == 0 {
-		c.Retry.Backoff = valueOf(old.Retry).Backoff
+		c.Retry.Backoff = p.backoff
 	}
 	return c
 }

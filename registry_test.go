@@ -72,6 +72,58 @@ func TestApplyKeepsStateAndWhatAFileCannotHold(t *testing.T) {
 	})
 }
 
+func TestBackoffReturnsWhenTheFileStopsOverridingIt(t *testing.T) {
+	r, s := registered(t, fixed())
+	hasBackoffAfter := func(cfg *retry.Config) bool {
+		require.NoError(t, r.Apply(configSet{"billing": {Retry: cfg}}))
+		return cfg != nil && s.Config().Retry.Backoff != nil
+	}
+	for _, override := range []*retry.Config{nil, {BaseDelay: ms}} {
+		assert.False(t, hasBackoffAfter(override))
+		assert.True(t, hasBackoffAfter(&retry.Config{}))
+	}
+	require.NoError(t, s.Update(seawall.Config{}))
+	assert.False(t, hasBackoffAfter(&retry.Config{}), "Update replaces hooks")
+}
+
+func TestApplyKeepsLearnedLimits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := seawall.Defaults()
+		cfg.Timeout.Adaptive = true
+		r, s := registered(t, cfg)
+		// The dependency serves ten calls at a time, and queues the rest.
+		workers := make(chan struct{}, 10)
+		serve := func(context.Context) error {
+			workers <- struct{}{}
+			time.Sleep(100 * ms)
+			<-workers
+			return nil
+		}
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		for _, phase := range []struct {
+			calls int
+			gap   time.Duration
+		}{{1000, 20 * ms}, {6000, 4 * ms}} {
+			for range phase.calls {
+				calls.Go(func() { _ = s.run.Call(serve) })
+				time.Sleep(phase.gap)
+			}
+		}
+		synctest.Wait()
+		before := s.Snapshot()
+		require.Positive(t, before.Bulkhead.Limit)
+		require.Less(t, before.Timeout.Attempt, cfg.Timeout.Attempt)
+
+		cfg.Retry.MaxAttempts = 2
+		require.NoError(t, r.Apply(configSet{"billing": cfg}))
+		after := s.Snapshot()
+		assert.Equal(t, before.Bulkhead, after.Bulkhead)
+		assert.Equal(t, before.Timeout, after.Timeout)
+		assert.Equal(t, before.Latency, after.Latency)
+	})
+}
+
 func TestThousandReloadsUnderLoadFailNoCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := newLedger(fake.Succeed)
