@@ -179,9 +179,15 @@ func TestEditCutAtAnyByteChangesNothing(t *testing.T) {
     hedge: on
     breaker: {probes: 2}
 `
-	for name, old := range map[string]string{"plain": file, "with an end marker": file + "...\n"} {
+	for name, c := range map[string]struct{ ending, from, to string }{
+		"plain":              {"", "attempt: 2s", "attempt: 3s"},
+		"with an end marker": {"...\n", "attempt: 2s", "attempt: 3s"},
+		"key inserted":       {"", "    hedge: on\n", "    bulkhead: on\n    hedge: on\n    timeout: on\n"},
+		"Pipeline inserted":  {"", "  search:\n", "  ads: {}\n  search:\n"},
+	} {
 		t.Run(name, func(t *testing.T) {
-			edited := strings.Replace(old, "attempt: 2s", "attempt: 3s", 1)
+			old := file + c.ending
+			edited := strings.Replace(old, c.from, c.to, 1)
 			watching(t, old, func(w watched) {
 				before := w.configs()
 				for end := range len(edited) - 1 {
@@ -226,7 +232,7 @@ func TestLastKeysCanBeRemovedOnPurpose(t *testing.T) {
 		"JSON":             func(w watched) error { return w.overwrite(`{"pipelines": {"billing": {}}}`) },
 	} {
 		watching(t, long, func(w watched) {
-			assert.ErrorContains(w, w.overwrite(short), "it ends just before pipelines.billing.chaos")
+			assert.ErrorContains(w, w.overwrite(short), "it lost pipelines.billing.chaos")
 			require.NoError(w, insist(w), name)
 			assert.Nil(w, w.billing().Config().Chaos)
 		})
@@ -239,7 +245,7 @@ func TestOrdinaryEditsAreNotTakenForCuts(t *testing.T) {
 		"key removed from the middle": billing("retry: on", "breaker: {probes: 2, open_for: 1s}"),
 		"key removed inside braces":   billing("retry: on", "hedge: on", "breaker: {probes: 2}"),
 		"keys reordered":              billing("breaker: on", "hedge: on", "retry: on"),
-		"last key replaced":           billing("retry: on", "hedge: on", "bulkhead: on"),
+		"key added at the end":        old + "    bulkhead: on\n",
 		"Pipeline added":              old + "  search: {}\n",
 	} {
 		watching(t, old, func(w watched) { assert.NoError(w, w.overwrite(edited), name) })

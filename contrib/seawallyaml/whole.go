@@ -39,35 +39,35 @@ func checkWhole(previous, next []byte, swapped bool) error {
 	}
 	previousRoot, _ := loadDocument(previous)
 	if lost := lostEnding(previousRoot, root); lost != "" {
-		return cut("it ends just before " + lost + ", which it had")
+		return cut("it lost " + lost + " and all that followed")
 	}
 	return nil
 }
 
-// lostEnding returns the path of the key that came after next's last one in
-// previous, if that key and all after it are gone.
+// lostEnding returns the path of the first key in a run that ended previous and
+// that next lacks, or "" if there is none.
 func lostEnding(previous, next *yaml.Node) string {
 	if previous.Kind != yaml.MappingNode || next.Kind != yaml.MappingNode || next.Style&yaml.FlowStyle != 0 {
 		return ""
 	}
 	had, has := namesOf(previous), namesOf(next)
-	last := slices.Index(had, has[len(has)-1])
-	switch {
-	case last < 0: // It ends with something new.
-		return ""
-	case last == len(had)-1:
-		if lost := lostEnding(previous.Content[2*last+1], next.Content[len(next.Content)-1]); lost != "" {
-			return printable(had[last]) + "." + lost
-		}
-		return ""
-	}
+	last := has[len(has)-1]
 	slices.Sort(has)
-	for _, name := range had[last+1:] {
-		if _, moved := slices.BinarySearch(has, name); moved {
-			return ""
+	kept := len(had)
+	for ; kept > 0; kept-- {
+		if _, found := slices.BinarySearch(has, had[kept-1]); found {
+			break
 		}
 	}
-	return printable(had[last+1])
+	if kept < len(had) {
+		return printable(had[kept])
+	}
+	if i := slices.Index(had, last); i >= 0 {
+		if lost := lostEnding(previous.Content[2*i+1], next.Content[len(next.Content)-1]); lost != "" {
+			return printable(last) + "." + lost
+		}
+	}
+	return ""
 }
 
 func namesOf(mapping *yaml.Node) (names []string) {
