@@ -12,8 +12,16 @@ each = @set -e; for module in $(1); do echo "== $$module" >&2; (cd $$module && $
 
 .PHONY: test vet lint tidy demo operate scenarios bench soak install-check release
 
+# absent prints a note if a program is missing, since go test hides a test that skips.
+absent = @command -v $(1) >/dev/null || echo "note: $(1) is not on PATH, so $(2)"
+
 test:
 	$(call each,$(MODULES),go test -race ./...)
+	$(call absent,redis-server,the fleet was tested on miniredis; the tests that need a real server were skipped)
+	$(call absent,prometheus,the test that scrapes examples/operate was skipped)
+	$(call absent,promtool,the checks of the metrics and alert rules were skipped)
+	$(call absent,chromium,the status page's browser tests were skipped)
+	$(call absent,nginx,the tests behind a real proxy were skipped)
 
 vet:
 	$(call each,$(MODULES),go vet -tags install ./...)
