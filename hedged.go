@@ -16,7 +16,7 @@ import (
 // are cancelled, and their values released; see [Discard].
 //
 // fn runs on other goroutines, and a loser may still be running when DoHedged
-// returns. A panic in fn reaches the caller as a [*hedge.PanicError]. Without
+// returns. A panic in fn reaches the caller as a [*policy.PanicError]. Without
 // Config.Hedge, or with [AtMostOnce], nothing is hedged.
 func DoHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (T, error) {
 	value, _, err := hedged(ctx, p, fn == nil, opts, func(ctx context.Context, c *terms, now clock.Instant, mayWait bool, number func() int) (a answer[T]) {

@@ -3,7 +3,6 @@ package fallback
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"runtime/debug"
 	"sync"
@@ -34,25 +33,7 @@ type flight[V any] struct {
 
 	value    V
 	err      error
-	panicked *PanicError
-}
-
-// A PanicError is what the callers of a [Group] panic with when their shared
-// fetch panicked.
-type PanicError struct {
-	// Value is what the fetch panicked with, and Stack is where.
-	Value any
-	Stack []byte
-}
-
-func (e *PanicError) Error() string {
-	return fmt.Sprintf("seawall: a shared fetch panicked: %v\n\n%s", e.Value, e.Stack)
-}
-
-// Unwrap returns Value if that is an error.
-func (e *PanicError) Unwrap() error {
-	err, _ := e.Value.(error)
-	return err
+	panicked *policy.PanicError
 }
 
 var errGoexit = policy.NoRetry(errors.New("seawall: a shared fetch called runtime.Goexit"))
@@ -65,7 +46,7 @@ var errGoexit = policy.NoRetry(errors.New("seawall: a shared fetch called runtim
 // its own. Each caller returns when its own context ends. A fetch takes no new
 // callers once the first caller's deadline has passed.
 //
-// If fn panics, each caller panics with a [*PanicError]. If none is left, the
+// If fn panics, each caller panics with a [*policy.PanicError]. If none is left, the
 // panic is logged with [slog.Default].
 func (g *Group[K, V]) Do(ctx context.Context, key K, fn func(context.Context) (V, error)) (value V, err error) {
 	if err := check.Call(ctx, fn == nil); err != nil {
@@ -136,7 +117,7 @@ func (g *Group[K, V]) join(ctx context.Context, key K, fn func(context.Context) 
 func (g *Group[K, V]) fetch(ctx context.Context, key K, f *flight[V], fn func(context.Context) (V, error)) {
 	defer func() {
 		if value := recover(); value != nil {
-			f.panicked = &PanicError{value, debug.Stack()}
+			f.panicked = &policy.PanicError{Value: value, Stack: debug.Stack()}
 		}
 		f.cancel(nil)
 		g.mu.Lock()

@@ -58,10 +58,6 @@ func (c Config) Validate() error {
 	return p.Err()
 }
 
-// A PanicError carries a panic, with its Value and Stack, from an attempt's
-// goroutine to the caller's.
-type PanicError = race.PanicError
-
 // A Hedger hedges the calls to one dependency. It is safe for concurrent use.
 type Hedger struct {
 	config    atomic.Pointer[Config]
@@ -95,7 +91,7 @@ func (h *Hedger) Update(cfg Config) error {
 // Do calls fn, hedges it if it is slow, and returns the first answer or, if all
 // attempts fail, the error of one. Losers are cancelled, and may still be running
 // when Do returns; a loser's value is closed if it is an [io.Closer]. A panic in
-// fn reaches the caller as a [*PanicError].
+// fn reaches the caller as a [*policy.PanicError].
 func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, error)) (value T, err error) {
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return value, err

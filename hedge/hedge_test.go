@@ -158,7 +158,7 @@ func TestCancellingEndsEveryAttempt(t *testing.T) {
 func TestPanicReachesTheCallerWithItsStack(t *testing.T) {
 	aloneAndInAPipeline(t, after10ms, func(t *testing.T, s *subject) {
 		defer func() {
-			caught, ok := recover().(*hedge.PanicError)
+			caught, ok := recover().(*policy.PanicError)
 			require.True(t, ok)
 			assert.ErrorIs(t, caught, fake.ErrDown)
 			assert.Contains(t, string(caught.Stack), "fake.Panic")

@@ -3,7 +3,6 @@ package race
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"runtime"
 	"runtime/debug"
@@ -55,26 +54,11 @@ type Rules[R any] struct {
 	LatePanic func(error)
 }
 
-// PanicError is hedge.PanicError.
-type PanicError struct {
-	// Value is what was passed to panic, and Stack where.
-	Value any
-	Stack []byte
-}
-
-func (e *PanicError) Error() string { return fmt.Sprintf("%v\n\n%s", e.Value, e.Stack) }
-
-// Unwrap returns Value if that is an error.
-func (e *PanicError) Unwrap() error {
-	err, _ := e.Value.(error)
-	return err
-}
-
 type finish[R any] struct {
 	result   R
 	runner   int
 	returned bool
-	panic    *PanicError // Nil after runtime.Goexit.
+	panic    *policy.PanicError // Nil after runtime.Goexit.
 }
 
 type race[R any] struct {
@@ -178,11 +162,11 @@ func (f *finish[R]) rethrow() {
 	}
 }
 
-func caught(value any) *PanicError {
+func caught(value any) *policy.PanicError {
 	if value == nil {
 		return nil
 	}
-	return &PanicError{value, debug.Stack()}
+	return &policy.PanicError{Value: value, Stack: debug.Stack()}
 }
 
 // Release gives a value that nobody will get to discard or, if that is nil,
