@@ -32,13 +32,14 @@ type Config struct {
 	// more reading of the clock. It is off by default, and on in a [Registry].
 	MeasureLatency bool
 
-	// Classify, if set, gets each error of your functions and returns it with the
-	// marks of package policy that apply. Returning nil leaves it as it was.
+	// Classify gets each error of your functions and returns it with the marks of
+	// package policy that apply, or nil to leave it as it was. By default every
+	// error is left as it was.
 	Classify func(error) error
 	// Gates are admission rules of your own. They are asked in order, after the
-	// breaker, and their refusals are marked shed.
+	// breaker, and their refusals are marked shed. The default is none.
 	Gates []policy.Gate
-	// Observer hears of every event; see [LogTo].
+	// Observer hears of every event; see [LogTo]. By default nothing is logged.
 	Observer policy.Observer
 }
 

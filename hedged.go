@@ -77,7 +77,7 @@ func raceAttempts[T any](ctx context.Context, c *call, once attemptFunc[T], disc
 		cancel()
 	}
 	if best.result.Outcome.IsSuccess() {
-		c.hedger.Observe(clock.Latency(start))
+		c.hedger.Record(clock.Latency(start))
 	}
 	if others := int(ran.Load()) - 1; others > 0 {
 		c.attempts, c.maybeSent = c.attempts+others, true

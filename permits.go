@@ -72,7 +72,7 @@ func (h *permits) release(result *policy.Result) {
 		}
 	}
 	if p.timeoutAdapts && !h.ownTimeout {
-		p.timeout.Observe(*result)
+		p.timeout.Record(*result)
 	}
 	h.giveBack(result)
 }

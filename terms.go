@@ -82,7 +82,7 @@ func (c *terms) reconsider(ctx context.Context, t *try) (admitted bool) {
 func (c *terms) attemptDeadline(start clock.Instant) clock.Instant {
 	limit := c.attemptLimit
 	if limit == 0 && c.timeout != nil {
-		limit = c.timeout.NextAttempt()
+		limit = c.timeout.Next()
 	}
 	return c.deadlines.Attempt(start, limit)
 }

@@ -37,7 +37,8 @@ type Config struct {
 	// WindowCalls makes the window the last so many calls. The default is 100,
 	// or MinCalls if that is more.
 	WindowCalls int
-	// Window makes it the calls of the last so much time instead, to within a tenth.
+	// Window makes it the calls of the last so much time, to within a tenth. By
+	// default the window is one of calls.
 	Window time.Duration
 	// MinCalls is how many calls the window must hold before a rate counts. The
 	// default is 20, or WindowCalls if that is less.
@@ -57,14 +58,17 @@ type Config struct {
 	// timeout it is 30 s, doubled after each unanswered probe, up to 64 minutes.
 	HalfOpenFor time.Duration
 
-	// ObserveOnly makes the breaker change state and send events, but refuse nothing.
+	// ObserveOnly makes the breaker change state and send events, but refuse
+	// nothing. It is off by default.
 	ObserveOnly bool
-	// Disabled makes it count nothing and refuse nothing.
+	// Disabled makes it count nothing and refuse nothing. It is off by default.
 	Disabled bool
 
-	// Name appears in errors and events. In a Pipeline, it is the Pipeline's.
+	// Name appears in errors and events. The default is none; in a Pipeline, it
+	// is the Pipeline's.
 	Name string
-	// Observer hears of each change of state. In a Pipeline, use the Pipeline's instead.
+	// Observer hears of each change of state. The default is none; in a Pipeline,
+	// use the Pipeline's instead.
 	Observer policy.Observer
 }
 

@@ -42,7 +42,7 @@ type OpenError struct {
 	// Name is the breaker's.
 	Name  string
 	State State
-	// Since is when the breaker was last closed.
+	// Since is when the breaker ceased to be closed.
 	Since time.Time
 	// NextProbe is the latest time at which it admits a probe. It has passed when
 	// the breaker is half-open, and is zero when forced open.

@@ -49,7 +49,7 @@ const (
 	defaultLatency = time.Second
 )
 
-// Validate returns an error that names each bad setting, or nil.
+// Validate returns a [policy.ConfigError] for each bad setting.
 func (c Config) Validate() error {
 	var problems check.Problems
 	problems.Fraction("Chaos.ErrorRate", c.ErrorRate)

@@ -42,11 +42,11 @@ type Config struct {
 	// the 95th percentile of recent calls, and at least 1 ms; then nothing is
 	// hedged until 20 calls were measured, nor more than 7.5% of calls.
 	Delay time.Duration
-	// MaxHedges is how many hedges may join one attempt. The default is 1.
+	// MaxHedges is how many hedges may join one attempt, up to 10. The default is 1.
 	MaxHedges int
 
 	// Observer hears of each hedge, and of a panic that came after its call
-	// returned. In a Pipeline, use the Pipeline's instead.
+	// returned. The default is none; in a Pipeline, use the Pipeline's instead.
 	Observer policy.Observer
 }
 
@@ -132,7 +132,7 @@ func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, erro
 
 	if best.result.Outcome.IsSuccess() {
 		h.budget.Earn()
-		h.Observe(clock.Latency(start))
+		h.Record(clock.Latency(start))
 	}
 	switch {
 	case best.err == nil:
@@ -145,7 +145,7 @@ func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, erro
 }
 
 // Next returns the delay for a call that starts now, and how many hedges it may
-// have. It, [Hedger.Allow] and [Hedger.Observe] are the steps of Do, for code
+// have. It, [Hedger.Allow] and [Hedger.Record] are the steps of Do, for code
 // that runs the attempts itself.
 func (h *Hedger) Next() (delay time.Duration, hedges int) {
 	cfg := h.config.Load()
@@ -161,8 +161,8 @@ func (h *Hedger) Next() (delay time.Duration, hedges int) {
 // Allow reports whether a hedge that is due may start.
 func (h *Hedger) Allow() bool { return h.config.Load().Delay > 0 || h.allowance.Spend(1) }
 
-// Observe records the time from a call's first attempt to its answer.
-func (h *Hedger) Observe(latency time.Duration) {
+// Record measures the time from a call's first attempt to its answer.
+func (h *Hedger) Record(latency time.Duration) {
 	h.latencies.Record(latency)
 	h.allowance.Earn()
 }

@@ -73,4 +73,5 @@ func TestPriorityIsNormalByDefaultAndStaysInRange(t *testing.T) {
 	assert.Equal(t, policy.Normal, policy.PriorityOf(t.Context()))
 	assert.Equal(t, policy.Critical, policy.PriorityOf(policy.WithPriority(t.Context(), 100)))
 	assert.Equal(t, policy.Background, policy.PriorityOf(policy.WithPriority(t.Context(), -100)))
+	assert.Equal(t, "[background background normal critical critical]", fmt.Sprint([]policy.Priority{-128, -1, 0, 1, 127}))
 }

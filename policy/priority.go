@@ -12,11 +12,18 @@ const (
 	Critical
 )
 
+var priorityNames = [...]string{"background", "normal", "critical"}
+
+// String returns a lower-case name that is fit for a metric's label.
+func (p Priority) String() string { return priorityNames[p.inRange()-Background] }
+
+func (p Priority) inRange() Priority { return min(max(p, Background), Critical) }
+
 type priorityKey struct{}
 
 // WithPriority returns a context whose calls have the given priority.
 func WithPriority(ctx context.Context, priority Priority) context.Context {
-	return context.WithValue(ctx, priorityKey{}, min(max(priority, Background), Critical))
+	return context.WithValue(ctx, priorityKey{}, priority.inRange())
 }
 
 // PriorityOf returns the priority of calls made with ctx. The default is Normal.

@@ -40,7 +40,7 @@ type Config struct {
 	MaxKeys int
 }
 
-// Validate returns an error that names each bad setting, or nil.
+// Validate returns a [policy.ConfigError] for each bad setting.
 func (c Config) Validate() error {
 	var problems check.Problems
 	checkRate := func(field string, rate float64) {

@@ -36,13 +36,14 @@ type Config struct {
 	// MaxRetryAfter is the longest wait that the dependency can ask for with
 	// [policy.RetryAfter]; a longer one ends the call. The default is 1 minute.
 	MaxRetryAfter time.Duration
-	// Budget bounds the retries of all calls together.
+	// Budget bounds the retries of all calls together. The default adapts.
 	Budget Budget
 
-	// Backoff, if set, replaces the exponential schedule. It is called once for
+	// Backoff replaces the default, exponential schedule. It is called once for
 	// each call that needs a retry, and must return a new BackOff each time.
 	Backoff func() backoff.BackOff
-	// Observer hears of each retry. In a Pipeline, use the Pipeline's instead.
+	// Observer hears of each retry. The default is none; in a Pipeline, use the
+	// Pipeline's instead.
 	Observer policy.Observer
 }
 

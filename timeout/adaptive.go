@@ -53,7 +53,7 @@ func (l *learner) scoutIsDue() bool {
 	return now >= clock.Instant(at) && l.scoutAt.CompareAndSwap(at, int64(now.Add(scoutEvery)))
 }
 
-func (l *learner) observe(result policy.Result, cfg *Config) {
+func (l *learner) record(result policy.Result, cfg *Config) {
 	switch {
 	case result.Outcome == policy.TimedOut:
 		l.scoutAt.CompareAndSwap(0, int64(clock.Now()))

@@ -62,19 +62,19 @@ func (t *Timeout) Run(ctx context.Context, fn func(context.Context) error) error
 	if now >= call.End {
 		return call.Missed(now)
 	}
-	err := call.Run(ctx, call.Attempt(now, t.NextAttempt()), fn)
+	err := call.Run(ctx, call.Attempt(now, t.Next()), fn)
 	if cfg.Adaptive {
 		result := policy.Judge(ctx, err)
 		result.Latency = clock.Latency(now)
-		t.Observe(result)
+		t.Record(result)
 	}
 	return err
 }
 
-// NextAttempt returns the timeout for an attempt that is about to start, or
-// zero for none. It and [Timeout.Observe] are the steps of Run, for code that
-// enforces the deadline itself.
-func (t *Timeout) NextAttempt() time.Duration {
+// Next returns the timeout for an attempt that is about to start, or zero for
+// none. It and [Timeout.Record] are the steps of Run, for code that enforces the
+// deadline itself.
+func (t *Timeout) Next() time.Duration {
 	cfg := t.config.Load()
 	if !cfg.Adaptive || t.learner.Load().scoutIsDue() {
 		return cfg.Attempt
@@ -82,10 +82,10 @@ func (t *Timeout) NextAttempt() time.Duration {
 	return t.learner.Load().within(cfg)
 }
 
-// Observe tells an adaptive Timeout how an attempt ended.
-func (t *Timeout) Observe(result policy.Result) {
+// Record tells an adaptive Timeout how an attempt ended.
+func (t *Timeout) Record(result policy.Result) {
 	if cfg := t.config.Load(); cfg.Adaptive {
-		t.learner.Load().observe(result, cfg)
+		t.learner.Load().record(result, cfg)
 	}
 }
 
