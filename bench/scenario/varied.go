@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -70,7 +71,7 @@ func overloaded(s *Scenario, d dice) string {
 
 // Scenario draws a server and its trouble. The Scenario's Name describes them.
 func (v Variation) Scenario(seed uint64) Scenario {
-	d := dice{rand.New(rand.NewPCG(seed, uint64(len(v.Name))))}
+	d := dice{rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(v.Name)))))}
 	service := scale(time.Millisecond, d.between(2, 500))
 	timeout := scale(service, d.between(2.5, 100))
 	s := Scenario{Workers: int(d.between(5, 201)), Service: service, Instances: 1, Timeouts: []time.Duration{timeout}}
@@ -80,12 +81,18 @@ func (v Variation) Scenario(seed uint64) Scenario {
 	s.Normal.Rate = d.between(0.2, 0.6) * s.capacity(&s.Normal)
 	s.During = s.Normal
 	detail := v.trouble(&s, d)
-	s.Name = fmt.Sprintf("%d clients, %d workers, %v timeout, %v service%s",
-		s.Instances, s.Workers, timeout.Round(time.Millisecond), service.Round(time.Millisecond/10), detail)
+	clients := "1 client"
+	if s.Instances > 1 {
+		clients = fmt.Sprint(s.Instances, " clients")
+	}
+	s.Name = fmt.Sprintf("%s, %d workers, %v timeout, %v service%s",
+		clients, s.Workers, timeout.Round(time.Millisecond), service.Round(time.Millisecond/10), detail)
 
-	// Long enough for a queue to outgrow the timeout many times, and for 1% to be many calls.
-	const leastCalls = 3000
-	s.Fault = max(15*timeout, 100*service, scale(second, leastCalls/s.During.Rate))
+	// Long enough for a queue to outgrow the timeout many times, and for 1% to be
+	// many calls. The busiest servers get less, or one would take minutes to play.
+	const leastCalls, manyCalls = 3000, 50_000
+	timeFor := func(calls float64) time.Duration { return scale(second, calls/s.During.Rate) }
+	s.Fault = max(min(15*timeout, timeFor(manyCalls)), 4*timeout, 100*service, timeFor(leastCalls))
 	s.Warmup = s.Fault / 4
 	return s
 }
