@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	mathrand "math/rand/v2"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -78,7 +79,7 @@ func Join(ctx context.Context, client redis.UniversalClient, registry *seawall.R
 	}
 	f.roll = rollCall{fleet: f, size: config.Instances}
 	f.contact.Store(&contact{})
-	registry.SetFleet(f.Status)
+	registry.SetFleet(f.status)
 	f.round(ctx)
 
 	stopObserving := registry.Observe(f.observe)
@@ -98,7 +99,7 @@ func checkJoin(ctx context.Context, client redis.UniversalClient, registry *seaw
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if client == nil {
+	if v := reflect.ValueOf(client); client == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return errors.New("seawallredis: the client is nil; pass one from redis.NewClient or redis.NewUniversalClient")
 	}
 	if registry == nil {
@@ -113,11 +114,10 @@ func checkJoin(ctx context.Context, client redis.UniversalClient, registry *seaw
 	return nil
 }
 
-// Status reports whether the instance is in touch with its fleet. The status
-// page and the metrics show the same.
-func (f *Fleet) Status() seawall.FleetStatus { return f.contact.Load().FleetStatus }
+func (f *Fleet) status() seawall.FleetStatus { return f.contact.Load().FleetStatus }
 
 // Err returns why the instance is out of touch, or nil while it is in touch.
+// [seawall.Registry.Fleet] has the rest of its status.
 func (f *Fleet) Err() error { return f.contact.Load().err }
 
 // Close publishes a last Disable or Enable, hands back the instance's shares, and
@@ -138,7 +138,7 @@ func (f *Fleet) leave(ctx context.Context) error {
 	for _, m := range f.members {
 		m.quota.release()
 	}
-	f.contact.Store(&contact{seawall.FleetStatus{LastContact: f.Status().LastContact}, errClosed})
+	f.contact.Store(&contact{seawall.FleetStatus{LastContact: f.status().LastContact}, errClosed})
 	f.registry.SetFleet(nil)
 	return err
 }
@@ -157,7 +157,7 @@ func (f *Fleet) run(ctx context.Context) {
 		case <-ctx.Done():
 		case name := <-f.news:
 			m, ok := f.members[name]
-			if !ok || !f.Status().InTouch {
+			if !ok || !f.status().InTouch {
 				continue
 			}
 			// After an error the next round tries again, and reports it.

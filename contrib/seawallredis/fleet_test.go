@@ -3,11 +3,13 @@ package seawallredis_test
 import (
 	"context"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -34,6 +36,7 @@ func TestBadJoinNamesTheCause(t *testing.T) {
 	refused("context is nil", nil, client, registry, seawallredis.Config{})
 	refused("context canceled", ended, client, registry, seawallredis.Config{})
 	refused("client is nil", ctx, nil, registry, seawallredis.Config{})
+	refused("client is nil", ctx, (*redis.Client)(nil), registry, seawallredis.Config{})
 	refused("Registry is nil", ctx, client, nil, seawallredis.Config{})
 	refused("already in a fleet", ctx, client, s.start(1, withBreaker)[0].registry, seawallredis.Config{})
 	refused("Prefix is", ctx, client, registry, seawallredis.Config{Prefix: "{a}"})
@@ -133,7 +136,47 @@ func TestDamagedKeyIsNamedAndHoldsNothingElseBack(t *testing.T) {
 	eventually(t, "the key is named", func() bool { return strings.Contains(all[0].fleet.Err().Error(), key) })
 }
 
-func TestNoCallFailsOrWaitsWhateverHappensToRedis(t *testing.T) {
+func TestNoCallWaitsForAHungRedis(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newInstance(t, withEverything).join(t, hungRedis(t), seawallredis.Config{})
+		for i := range 1000 {
+			in.broken.Store(i%100 > 80)
+			start := time.Now()
+			_ = in.call()
+			require.Zero(t, time.Since(start))
+			time.Sleep(20 * time.Millisecond)
+		}
+		assert.Positive(t, in.served.Load())
+		assert.Positive(t, in.Breaker().Snapshot().Trips)
+	})
+}
+
+func TestJoinAndCloseGiveUpInASecondHoweverManyPipelines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in := newInstance(t, withEverything)
+		for i := range 1000 {
+			require.NoError(t, in.registry.Apply(map[string]seawall.Config{strconv.Itoa(i): withEverything}))
+		}
+		client := redis.NewClient(&redis.Options{Addr: neverDialled, Dialer: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}})
+		defer time.Sleep(time.Minute) // For the client's goroutines.
+		defer client.Close()
+
+		start := time.Now()
+		in.join(t, client, seawallredis.Config{Instances: 4})
+		assert.LessOrEqual(t, time.Since(start), time.Second)
+		for _, p := range in.registry.All() {
+			require.EqualValues(t, 2500, p.RateLimiter().Snapshot().Lease.Rate)
+		}
+		start = time.Now()
+		require.Error(t, in.fleet.Close())
+		assert.LessOrEqual(t, time.Since(start), 2*time.Second, "a round under way, and its own")
+	})
+}
+
+func TestNoCallFailsWhateverHappensToRedis(t *testing.T) {
 	t.Parallel()
 	server := startServer(t)
 	s := site{t, server.addr}
@@ -141,12 +184,10 @@ func TestNoCallFailsOrWaitsWhateverHappensToRedis(t *testing.T) {
 	all.load(t, 100)
 	goOnAlone := func() {
 		eventually(t, "all notice", all.are((*instance).isAlone))
-		for range 100 { // Were each to wait for Redis, this would outlast the test.
-			require.NoError(t, all[0].call())
-		}
+		require.NoError(t, all[0].call())
 	}
 	rejoin := func() {
-		eventually(t, "all rejoin", all.are(func(in *instance) bool { return in.isInTouch() && in.fleet.Status().Instances == 4 }))
+		eventually(t, "all rejoin", all.are(func(in *instance) bool { return in.isInTouch() && in.status().Instances == 4 }))
 	}
 	rejoin()
 	server.pause()

@@ -85,11 +85,16 @@ func (in *instance) call() error {
 	return err
 }
 
+func (in *instance) status() seawall.FleetStatus {
+	status, _ := in.registry.Fleet()
+	return status
+}
+
 func (in *instance) isClosed() bool   { return in.Breaker().State() == breaker.Closed }
 func (in *instance) isOpen() bool     { return !in.isClosed() }
 func (in *instance) isDisabled() bool { return in.Snapshot().Disabled }
 func (in *instance) isEnabled() bool  { return !in.isDisabled() }
-func (in *instance) isInTouch() bool  { return in.fleet.Status().InTouch }
+func (in *instance) isInTouch() bool  { return in.status().InTouch }
 func (in *instance) isAlone() bool    { return !in.isInTouch() }
 
 type instances []*instance

@@ -138,6 +138,7 @@ var errNoAnswer = errors.New("no answer from Redis")
 // such as a damaged key, does not hold back the others.
 func (l *link) exchange(ctx context.Context, topics []topic) error {
 	var first error
+	answered := true
 	for batch := range slices.Chunk(topics, topicsPerBatch) {
 		var requests []*request
 		for _, t := range batch {
@@ -145,7 +146,12 @@ func (l *link) exchange(ctx context.Context, topics []topic) error {
 				requests = append(requests, r)
 			}
 		}
-		first = cmp.Or(first, l.settleAll(ctx, requests))
+		if !answered { // Each further batch would only wait out its own timeout.
+			abandon(requests...)
+			continue
+		}
+		failed, err := l.settleAll(ctx, requests)
+		first, answered = cmp.Or(first, err), err == nil || failed < len(requests)
 	}
 	if first != nil {
 		return fmt.Errorf("seawallredis: %w", first)
@@ -153,20 +159,26 @@ func (l *link) exchange(ctx context.Context, topics []topic) error {
 	return nil
 }
 
-func (l *link) settleAll(ctx context.Context, requests []*request) (first error) {
+func abandon(requests ...*request) {
+	for _, r := range requests {
+		r.topic.alone()
+	}
+}
+
+// settleAll returns how many of the requests failed, and the first one's error.
+func (l *link) settleAll(ctx context.Context, requests []*request) (failed int, first error) {
 	for trip := 0; trip < mostTrips && len(requests) > 0; trip++ {
 		replies, err := l.send(ctx, requests)
 		if err != nil {
-			for _, r := range requests {
-				r.topic.alone()
-			}
-			return err
+			abandon(requests...)
+			return failed + len(requests), err
 		}
 		var following []*request
 		for i, r := range requests {
 			next, err := r.settle(replies[i])
 			if err != nil {
-				r.topic.alone()
+				abandon(r)
+				failed++
 				first = cmp.Or(first, fmt.Errorf("key %s: %w", r.keys[0], err))
 			} else if next != nil {
 				following = append(following, next)
@@ -174,7 +186,7 @@ func (l *link) settleAll(ctx context.Context, requests []*request) (first error)
 		}
 		requests = following
 	}
-	return first
+	return failed, first
 }
 
 // send stops waiting at the timeout even though go-redis, by default, does not.

@@ -51,6 +51,7 @@ type quotaAnswer struct {
 	Lease   float64 `json:"lease"`
 	Share   float64 `json:"share"`
 	Holders float64 `json:"holders"`
+	Tokens  float64 `json:"tokens"`
 }
 
 func (q *sharedQuota) ask() *request {
@@ -74,6 +75,10 @@ func (q *sharedQuota) ask() *request {
 		share := max(fleet.Share, 0.1/fleet.Holders)
 		if q.share > 0 {
 			share = smooth(q.share, share)
+		}
+		if q.version == 0 {
+			// A new limiter is full, and the fleet's bucket may not be. A smaller burst spills the rest.
+			q.limiter.SetLease(ratelimit.Lease{Burst: max(int(fleet.Tokens*rate), 1)})
 		}
 		q.version, q.share = fleet.Version, share
 		q.lease(max(fleet.Lease, 0.02/fleet.Holders), share)

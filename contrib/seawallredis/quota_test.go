@@ -1,6 +1,7 @@
 package seawallredis_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -26,7 +27,8 @@ func (all instances) loadUnevenly(t *testing.T, total float64) {
 
 func assertShareOfQuota(t *testing.T, all instances, rate float64, d time.Duration, least, most float64) {
 	t.Helper()
-	share := all.during(d).served / rate / d.Seconds()
+	start := time.Now()
+	share := all.during(d).served / rate / time.Since(start).Seconds()
 	t.Logf("%.1f%% of the quota", 100*share)
 	assert.GreaterOrEqual(t, share, least)
 	assert.LessOrEqual(t, share, most)
@@ -169,8 +171,40 @@ func TestShareOfAnInstanceThatDiedOrLeftReturns(t *testing.T) {
 		all[1:2].setCut(true)
 		time.Sleep(4 * time.Second)
 		assertShareOfQuota(t, all[2:], 200, 2*time.Second, 0.95, 1.06)
-		assert.Equal(t, 1, all[2].fleet.Status().Instances)
+		assert.Equal(t, 1, all[2].status().Instances)
 	})
+}
+
+func TestRestartingMintsNoTokens(t *testing.T) {
+	inVirtualTime(t, 0, func(t *testing.T, s site) {
+		const rate, burst, runs, pause = 2, 60, 12, 4 * time.Second
+		var served int64
+		for range runs {
+			job := s.start(1, withRate(rate, burst))[0]
+			for job.call() == nil {
+				served++
+			}
+			require.NoError(t, job.fleet.Close())
+			time.Sleep(pause)
+		}
+		assert.InDelta(t, burst+rate*(runs-1)*pause.Seconds(), served, 3)
+	})
+}
+
+// A stall of the machine can only lower the share, so its floor is far below the
+// one that the tests in virtual time hold.
+func TestQuotaHoldsInRealTimeThroughAFlushAndLostReplies(t *testing.T) {
+	s := anyRedis(t)
+	all := s.start(20, withRate(100, 10))
+	all.loadUnevenly(t, 300)
+	eventually(t, "all have a share", all.are(func(in *instance) bool { return in.isInTouch() && in.status().Instances == 20 }))
+	time.Sleep(2 * time.Second)
+	for _, in := range all {
+		in.wire.loseReplies.Store(10)
+	}
+	admin := s.admin()
+	time.AfterFunc(3*time.Second, func() { admin.FlushAll(context.Background()) })
+	assertShareOfQuota(t, all, 100, 10*time.Second, 0.5, 1.1)
 }
 
 func TestReloadChangesTheSharedQuota(t *testing.T) {

@@ -21,7 +21,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const noRedis = "redis-server is not on PATH"
+const (
+	noRedis = "redis-server is not on PATH"
+	// With no address go-redis would look up localhost, which a bubble cannot do.
+	neverDialled = "127.0.0.1:0"
+)
 
 func TestMain(m *testing.M) {
 	logging.Disable()
@@ -127,6 +131,20 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// hungRedis returns a client whose server never reads or answers. It has no
+// socket, so virtual time passes while it waits.
+func hungRedis(t *testing.T) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: neverDialled, Dialer: func(context.Context, string, string) (net.Conn, error) {
+		conn, _ := net.Pipe()
+		return conn, nil
+	}})
+	t.Cleanup(func() {
+		client.Close()
+		time.Sleep(time.Minute) // For the client's goroutines.
+	})
+	return client
 }
 
 // A wire is one client's network, which can fail.

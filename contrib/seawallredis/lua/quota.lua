@@ -68,5 +68,6 @@ else
   put(key, report.id, own)
 end
 put(key, 'fleet', fleet)
-expireKeys(report.lapse)
-return cjson.encode({version = version, lease = own.lease, share = share, holders = size})
+-- A bucket that is gone counts as full, so it stays until it would be.
+expireKeys(math.ceil(clamp(1000 * (brim - fleet.tokens), report.lapse, 24 * 3600 * 1000)))
+return cjson.encode({version = version, lease = own.lease, share = share, holders = size, tokens = fleet.tokens})
