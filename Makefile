@@ -1,6 +1,7 @@
 # Every target needs only Go and make.
 MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod)))
-BENCHES := $(filter ./bench%,$(MODULES))
+# The fleet's benchmarks take minutes each; docs/fleet.md has their command.
+BENCHES := $(filter-out ./bench/fleet,$(filter ./bench%,$(MODULES)))
 LINT    := $(CURDIR)/bin/golangci-lint-v2.15.0
 
 BENCH  ?= .

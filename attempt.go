@@ -21,7 +21,7 @@ type Attempt struct {
 
 	mu       sync.Mutex
 	held     permits
-	result   policy.Result // Latency and Timeout, once answered.
+	latency  time.Duration // Zero until answered.
 	kept     bool
 	released bool
 	finished bool               // Release was called.
@@ -72,7 +72,6 @@ func (a *Attempt) start(c *terms, deadline clock.Instant) (ctx context.Context) 
 	if c.deadlines.Ours(deadline) {
 		a.timer = time.AfterFunc(deadline.Sub(a.held.start), a.expire)
 	}
-	a.result.Timeout = c.deadlines.Allowance(a.held.start, deadline)
 	return ctx
 }
 
@@ -82,7 +81,7 @@ func (a *Attempt) expire() { a.cancel(timeout.ErrExceeded) }
 func (a *Attempt) explain(c *terms, deadline clock.Instant, err error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.result.Latency > 0 {
+	if a.latency > 0 {
 		return err
 	}
 	// Our timer cancels, but a timeout must not pass for the caller's cancelling.
@@ -105,12 +104,12 @@ func (a *Attempt) Deadline() (time.Time, bool) { return a.deadline, !a.deadline.
 func (a *Attempt) Answered() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.result.Latency > 0 || a.released {
+	if a.latency > 0 || a.released {
 		return
 	}
 	a.disarm()
-	a.result.Latency = clock.Latency(a.held.start)
-	a.held.answered(a.result.Latency)
+	a.latency = clock.Latency(a.held.start)
+	a.held.answered(a.latency)
 }
 
 // Keep says that the value which the function is about to return with an error
@@ -171,8 +170,8 @@ func (a *Attempt) end(result policy.Result) {
 	a.mu.Lock()
 	released := a.released
 	a.released = true
-	if a.result.Latency > 0 {
-		result.Latency, result.Timeout = a.result.Latency, a.result.Timeout
+	if a.latency > 0 {
+		result.Latency = a.latency
 	} else {
 		a.disarm()
 	}

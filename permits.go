@@ -62,6 +62,7 @@ func (h *permits) answered(latency time.Duration) {
 // release tells every policy how an attempt that ran has ended.
 func (h *permits) release(result *policy.Result) {
 	p := h.plan
+	result.Timeout = h.allowed
 	p.pipeline.counters.attempts[result.Outcome].Add(1)
 	if result.Outcome.IsSuccess() {
 		if p.budget != nil {
@@ -82,10 +83,8 @@ func (h *permits) giveBack(result *policy.Result) {
 		defer releaseGates(h.plan.gates, h.gates, *result)
 	}
 	if h.hasBulkhead {
-		// A queue at the dependency wastes work whether our timeout ends it or the caller's.
-		seen := *result
-		seen.Timeout = h.allowed
-		defer h.plan.bulkhead.Release(h.bulkhead, seen)
+		// A closure, because copying the arguments aside costs as much as the release.
+		defer func() { h.plan.bulkhead.Release(h.bulkhead, *result) }()
 	}
 	// The breaker goes first, so that whoever takes the slot sees if it opened.
 	if h.hasBreaker {

@@ -104,5 +104,5 @@ func (c *terms) judge(ctx context.Context, t *try, err error, deadline clock.Ins
 	if err != nil || c.timesAll || c.pipeline.sampler.Due() {
 		r.Latency = clock.Latency(t.start)
 	}
-	r.Timeout, t.ran = c.deadlines.Allowance(t.start, deadline), true
+	t.ran = true
 }

@@ -51,7 +51,8 @@ type Result struct {
 	RetryAfter time.Duration
 	// Latency is how long the attempt ran. Zero means that it was not timed.
 	Latency time.Duration
-	// Timeout is how long our timeouts would have let it run. Zero means no limit.
+	// Timeout is how long its deadline, whoever set that, would have let it run.
+	// Zero means no limit.
 	Timeout time.Duration
 }
 

@@ -46,26 +46,16 @@ type Call struct {
 	caller clock.Instant
 	// borrowed is set if End is the caller's deadline less a share or a reserve.
 	borrowed bool
-	// anchor is a true time, and anchorAt the same moment. Deadlines made from it
-	// agree with the wall clock even after that has jumped.
-	anchor   time.Time
-	anchorAt clock.Instant
+	wall     clock.Wall
 }
 
 // Start sets the deadlines of a call that begins now, and returns now.
 func (c *Call) Start(ctx context.Context, limits Limits) (now clock.Instant) {
+	now, c.caller = clock.Now(), clock.Never
+	c.wall.Read(now)
 	deadline, hasDeadline := ctx.Deadline()
-	if hasDeadline && deadline != deadline.Round(0) { //nolint:staticcheck // Only == sees the monotonic reading that Round strips.
-		// The caller's deadline can be the anchor, which spares reading the wall clock.
-		now, c.caller = clock.Now(), clock.At(deadline)
-		c.anchor, c.anchorAt = deadline, c.caller
-	} else {
-		c.anchor = time.Now()
-		now, c.caller = clock.At(c.anchor), clock.Never
-		c.anchorAt = now
-		if hasDeadline {
-			c.caller = now.Add(deadline.Sub(c.anchor))
-		}
+	if hasDeadline {
+		c.caller = c.wall.At(deadline)
 	}
 
 	c.End = c.caller
@@ -109,17 +99,8 @@ func (c *Call) Callers(deadline clock.Instant) bool {
 	return deadline == c.End && (c.borrowed || c.End == c.caller)
 }
 
-// Allowance returns how long our timeouts give an attempt, or zero if its
-// deadline is the caller's.
-func (c *Call) Allowance(start, deadline clock.Instant) time.Duration {
-	if c.Callers(deadline) {
-		return 0
-	}
-	return deadline.Sub(start)
-}
-
 // Time converts a deadline for the world outside.
-func (c *Call) Time(deadline clock.Instant) time.Time { return c.anchor.Add(deadline.Sub(c.anchorAt)) }
+func (c *Call) Time(deadline clock.Instant) time.Time { return c.wall.Time(deadline) }
 
 // Run calls fn with a context that ends by deadline.
 func (c *Call) Run(ctx context.Context, deadline clock.Instant, fn func(context.Context) error) error {
