@@ -40,8 +40,8 @@ const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const phrases = (...parts) => parts.filter(Boolean).join(", ");
 
 function duration(seconds, digits = twoDigits) {
-  if (seconds < 0.001) return `${digits(seconds * 1e6)} µs`;
-  return seconds < 1 ? `${digits(seconds * 1e3)} ms` : `${digits(seconds)} s`;
+  const [unit, scale] = seconds < 0.001 ? ["µs", 1e6] : seconds < 1 ? ["ms", 1e3] : ["s", 1];
+  return `${digits(seconds * scale)}\u00a0${unit}`;
 }
 
 // Both times are the server's, so the reader's clock may be wrong.
@@ -156,7 +156,8 @@ function drawSettings(table, settings) {
   [...table.rows].forEach(({ cells: [policy, values] }) => {
     fill(values, "setting", (policies.get(policy.textContent) ?? []).map((setting) => {
       const key = setting.key.slice(policy.textContent.length + 1);
-      const text = key ? `${key}: ${setting.value}` : setting.value;
+      if (!key) return ["", "all defaults"];
+      const text = `${key}: ${setting.value}`;
       return setting.default ? ["", text] : [text, ""];
     }));
   });

@@ -29,13 +29,17 @@ func (t *statusTrail) advice(given *seawall.Config) []statusAdvice {
 		}
 	}
 	often := func(n uint64) bool { return shareOf(n, recent.ended()) >= degradedShareOfCalls }
-	c := given.Chaos
+	limit, limitKey := attemptLimit(s)
+	// The timeout itself may be the fault, and p99 cannot show it: it is only of answers.
+	timesOut := t.fault == stateTimingOut && limit > 0 && s.Attempts[policy.TimedOut] > 0 &&
+		recent.attempts[policy.TimedOut] >= recent.attempts[policy.Expired]
 
-	add(c != nil && c.ErrorRate+c.HangRate+c.LatencyRate > 0, "chaos",
-		"This Pipeline injects faults on purpose. Remove the setting to stop them.")
-	add(t.state == stateDisabled, "", "Your code called Disable. It holds through reloads, until Enable is called.")
+	add(injectsFaults(given), "chaos", "This Pipeline injects faults on purpose. Remove the setting to stop them.")
+	add(t.state == stateDisabled, "", "Your code called Disable, here or elsewhere in its fleet. It holds through reloads, until Enable is called.")
 	add(t.state == stateForcedOpen, "", "Your code called ForceOpen. It holds through reloads, until Reset is called.")
-	add(t.state == stateOpen, "", "Look at the dependency, not at these settings. The breaker closes by itself once probes succeed.")
+	add(t.state == stateOpen, "", "Look at the dependency. The breaker closes by itself once probes succeed.")
+	add(timesOut && (t.state == stateOpen || t.state == stateTimingOut), limitKey, fmt.Sprintf(
+		"Attempts outlast the timeout, %s. If the dependency is slow and still answers, raise it. If it hangs, leave it.", durationText(limit)))
 	add(t.state == stateStalled, "timeout.attempt", "Calls hold every slot and do not end. If the dependency hangs, a shorter timeout frees them.")
 	add(recent.attempts[policy.Panicked] > 0, "", "Your function panicked. The stack is wherever your service logs panics.")
 	add(t.state == stateFailing && recent.attempts[policy.Failed] > 0, "",
@@ -61,6 +65,11 @@ func (t *statusTrail) advice(given *seawall.Config) []statusAdvice {
 	setting, text := timeoutAdvice(s)
 	add(text != "", setting, text)
 	return all
+}
+
+func injectsFaults(cfg *seawall.Config) bool {
+	c := cfg.Chaos
+	return c != nil && c.ErrorRate+c.HangRate+c.LatencyRate > 0
 }
 
 // attemptLimit is the timeout that ends an attempt, and its key. It is zero for none.

@@ -1,6 +1,7 @@
 package seawallhttp
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -80,10 +81,7 @@ func conditionOf(s *seawall.Snapshot, recent statusTraffic, now time.Time) condi
 			c.health = healthDegraded
 		}
 	case isLosing || shareOf(recent.badAttempts(), recent.endedAttempts()) >= degradedShareOfAttempts:
-		c.state = stateFailing
-		if 2*recent.lateAttempts() > recent.badAttempts() {
-			c.state = stateTimingOut
-		}
+		c.state = cmp.Or(recent.fault(), stateFailing)
 	case recent.ended() > 0:
 		c = condition{health: healthGood, state: stateHealthy}
 	case s.Bulkhead != nil && s.Bulkhead.Queued > 0:
@@ -115,7 +113,7 @@ func (t *statusTrail) summary(now time.Time) string {
 	case stateForcedOpen:
 		what = "The breaker refuses every call until it is reset."
 	case stateOpen:
-		what = openSummary(s.Breaker, now)
+		what = faultSummaries[t.fault] + openSummary(s.Breaker, now)
 	case stateRecovering:
 		return "Calls are being sent again."
 	case stateShedding:
@@ -134,6 +132,8 @@ func (t *statusTrail) summary(now time.Time) string {
 	}
 	return fmt.Sprintf("%s Fallbacks answer %s of those calls.", what, percentOf(recent.fallbacks, lost))
 }
+
+var faultSummaries = map[string]string{stateFailing: "Attempts fail. ", stateTimingOut: "Attempts time out. "}
 
 func openSummary(b *breaker.Snapshot, now time.Time) string {
 	switch {

@@ -31,7 +31,7 @@ func TestStatusPageFollowsAnOutage(t *testing.T) {
 		o.call("db", 8, errWithSecret)
 		opened := time.Now()
 		row := o.after(time.Second)
-		assert.Equal(t, "Calls are refused; next probe within 3s. Callers get errors.", row.Summary)
+		assert.Equal(t, "Attempts fail. Calls are refused; next probe within 3s. Callers get errors.", row.Summary)
 		assert.Equal(t, []float64{5, 3}, []float64{row.Chart.Failed[2], row.Chart.Refused[2]})
 
 		row = o.after(3 * time.Second)
@@ -110,7 +110,7 @@ func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
 		},
 		"chaos": {
 			seawall.Config{Chaos: &chaos.Config{ErrorRate: 1}}, func(o *onlooker) { o.call("db", 9, nil) },
-			"down", "failing", "Callers get errors.", "chaos:",
+			"down", "failing", "Chaos is on. 100% of attempts fail", "chaos:",
 		},
 		"panic": {
 			traffic: func(o *onlooker) {
@@ -121,6 +121,19 @@ func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
 		"hurried callers": {
 			traffic: func(o *onlooker) { o.hang(9, time.Millisecond) },
 			health:  "down", state: "timing_out", summary: "100% of attempts time out", advice: "Callers' own deadlines",
+		},
+		"timeouts": {
+			seawall.Config{Timeout: &timeout.Config{Total: time.Millisecond}}, func(o *onlooker) { o.hang(9, time.Hour) },
+			"down", "timing_out", "100% of attempts time out", "timeout.total: Attempts outlast the timeout, 1ms.",
+		},
+		"long open after timeouts": {
+			seawall.Config{Timeout: &timeout.Config{Attempt: time.Millisecond}, Breaker: &breaker.Config{OpenFor: time.Hour}},
+			func(o *onlooker) {
+				o.hang(9, time.Hour)
+				o.after(time.Second)
+				o.after(time.Minute)
+			},
+			"down", "open", "Attempts time out. Calls are refused", "timeout.attempt: Attempts outlast the timeout, 1ms.",
 		},
 		"rate limit": {
 			seawall.Config{RateLimit: &ratelimit.Config{Rate: 4}}, func(o *onlooker) { o.call("db", 10, nil) },

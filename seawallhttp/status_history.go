@@ -46,6 +46,9 @@ type statusTrail struct {
 	marks    []statusMark // The window's start, and each reading since.
 	chart    []statusPoint
 	condition
+	// fault is how attempts last went wrong, which an open breaker may leave
+	// unseen for long: stateFailing, stateTimingOut or, if unknown, empty.
+	fault string
 }
 
 // A statusMark is a Pipeline's counters at one reading.
@@ -128,8 +131,11 @@ func (t *statusTrail) extend(p *seawall.Pipeline, now time.Time) {
 	}
 	t.marks = append(t.marks, mark)
 
-	earlier := t.condition
-	t.condition = conditionOf(&t.snapshot, t.recent(), now)
+	earlier, recent := t.condition, t.recent()
+	t.condition = conditionOf(&t.snapshot, recent, now)
+	if recent.badAttempts() > 0 || t.health == healthGood {
+		t.fault = recent.fault()
+	}
 	switch {
 	case !t.since.IsZero():
 	case t.state == earlier.state:
@@ -196,6 +202,16 @@ func (c *statusCounts) lateAttempts() uint64 {
 
 func (c *statusCounts) badAttempts() uint64 {
 	return c.lateAttempts() + c.attempts[policy.Failed] + c.attempts[policy.Panicked]
+}
+
+func (c *statusCounts) fault() string {
+	switch {
+	case c.badAttempts() == 0:
+		return ""
+	case 2*c.lateAttempts() > c.badAttempts():
+		return stateTimingOut
+	}
+	return stateFailing
 }
 
 func (c *statusCounts) endedAttempts() uint64 {

@@ -139,6 +139,9 @@ func (t *statusTrail) report(now time.Time) pipelineReport {
 		Summary: t.summary(now), Advice: t.advice(&given), Settings: settingsOf(&given, s),
 		Recent: t.recent().report(), Total: statusTraffic{statusCounts: countsOf(s)}.report(), Chart: chartOf(t.chart),
 	}
+	if injectsFaults(&given) {
+		r.Summary = strings.TrimSpace("Chaos is on. " + r.Summary)
+	}
 	r.describePolicies(s)
 	return r
 }
