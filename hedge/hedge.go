@@ -152,10 +152,18 @@ func (h *Hedger) Next() (delay time.Duration, hedges int) {
 	if cfg.Delay > 0 {
 		return cfg.Delay, cfg.MaxHedges
 	}
-	if recent := h.latencies.Cached(); recent.Samples >= minSamples {
-		return max(recent.P95, shortestDelay), cfg.MaxHedges
+	if delay = h.measuredDelay(); delay > 0 {
+		// A call that takes just that long is not slow, and in virtual time many do.
+		return delay + 1, cfg.MaxHedges
 	}
 	return 0, 0
+}
+
+func (h *Hedger) measuredDelay() time.Duration {
+	if recent := h.latencies.Cached(); recent.Samples >= minSamples {
+		return max(recent.P95, shortestDelay)
+	}
+	return 0
 }
 
 // Allow reports whether a hedge that is due may start.
@@ -177,6 +185,6 @@ type Snapshot struct {
 
 // Snapshot returns the present state.
 func (h *Hedger) Snapshot() Snapshot {
-	delay, _ := h.Next()
-	return Snapshot{*h.config.Load(), delay}
+	cfg := h.config.Load()
+	return Snapshot{*cfg, cmp.Or(cfg.Delay, h.measuredDelay())}
 }

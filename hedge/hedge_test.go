@@ -227,6 +227,18 @@ func TestDefaultHedgingHoldsBackWhenEveryCallIsSlow(t *testing.T) {
 	})
 }
 
+func TestDefaultHedgingLeavesASteadyDependencyAlone(t *testing.T) {
+	for _, latency := range []time.Duration{ms, 4 * ms, 10 * ms, 50 * ms} {
+		aloneAndInAPipeline(t, hedge.Config{}, func(t *testing.T, s *subject) {
+			for range 200 {
+				_, err := s.winner(t.Context(), fake.Script(fake.After(latency, nil)))
+				require.NoError(t, err)
+			}
+			assert.Zero(t, len(s.events.Of(policy.EventHedge)), latency)
+		})
+	}
+}
+
 func TestBadSettingOrNilHedgerIsNamed(t *testing.T) {
 	h, err := hedge.New(hedge.Config{Delay: -1, MaxHedges: 11})
 	assert.Equal(t, []string{"Hedge.Delay", "Hedge.MaxHedges"}, fake.BadFields(err))
