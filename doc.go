@@ -12,6 +12,23 @@
 //  2. A refusal is final: it is not retried, and is no failure of the dependency.
 //  3. A refusal travels up: Pipelines above neither retry it nor count it.
 //
-// [Defaults] needs no tuning. Package [policy] has the marks with which your
-// function says what an error means.
+// # Where to start
+//
+// Pass [Defaults], which needs no tuning, to [New]. Then tell the Pipeline the two
+// things that only you know: mark an error that is an answer, such as "not found",
+// with [policy.Permanent], and give a call that must not be repeated the option
+// [AtMostOnce]. A failed call returns an [*Error].
+//
+// # The rest
+//
+//   - [DoHedged] races a slow attempt against a second one.
+//   - [Hold] is for work that outlives its function, such as a stream.
+//   - [Failover] is a fallback that calls another provider.
+//   - [Pipeline.Update] and [Pipeline.Disable] change a running Pipeline, and
+//     [Pipeline.Snapshot] and [LogTo] show what it does.
+//   - A [Registry] holds Pipelines by name, for reloading and metrics.
+//
+// Each policy's settings are in its own package, where it also works alone:
+// [timeout], [retry], [hedge], [breaker], [ratelimit], [bulkhead], [fallback] and
+// [chaos]. For net/http, see [github.com/seawall-go/seawall/seawallhttp].
 package seawall

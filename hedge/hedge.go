@@ -4,6 +4,8 @@
 //
 // Hedges are extra load, so they are paid from a budget, and stop when so many
 // calls are slow that the dependency must be short of capacity.
+//
+// [Do] hedges with a [Hedger] alone. With a Pipeline, use seawall.DoHedged.
 package hedge
 
 import (

@@ -50,8 +50,8 @@ type Config struct {
 // A Budget keeps retries from multiplying load: over any stretch of time,
 // retries and hedges together number at most Burst + Ratio × successes.
 //
-// The zero Budget also adapts: while the dependency shows strain, a retry costs
-// five times as much.
+// In a Pipeline, the zero Budget also adapts: after a timeout, or while the
+// bulkhead is full, a retry costs five times as much.
 type Budget struct {
 	// Burst is how many retries can be made with no success between them. The
 	// default is 20, or MaxAttempts if that is more.

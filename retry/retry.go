@@ -1,7 +1,10 @@
 // Package retry tries a failed call again, with exponential backoff, full
 // jitter, and a budget that keeps retries from becoming a storm.
 //
-// The marks of package policy say which errors are worth another attempt.
+// The marks of package [policy] say which errors are worth another attempt. A
+// [Retrier] alone has no timeout and no breaker, which suits one caller who should
+// keep trying, as at start-up. For a service's traffic, give the [Config] to a
+// Pipeline, which adds both.
 package retry
 
 import (
