@@ -117,6 +117,15 @@ func TestMissingPipelineIsNamedAndNoFallbackHidesIt(t *testing.T) {
 	}
 }
 
+func TestNoFallbackHidesABadArgument(t *testing.T) {
+	p, get := newSubject(t, fixed()).Pipeline, fake.Script(fake.Panic).Get
+	_, err := seawall.DoOr(t.Context(), p, get, fallback.Value(0), seawall.WithTimeout(timeout.Config{Total: -1}))
+	assert.ErrorContains(t, err, "WithTimeout: Timeout.Total")
+
+	_, err = fallback.Do(t.Context(), func(ctx context.Context) (int, error) { return seawall.Do(ctx, nil, get) }, fallback.Value(0))
+	assert.ErrorContains(t, err, "the Pipeline is nil")
+}
+
 func TestBadCallOptionIsNamed(t *testing.T) {
 	s := newSubject(t, fixed())
 	assert.ErrorContains(t, s.with(seawall.WithTimeout(timeout.Config{Total: -1})).Call(fake.Panic), "WithTimeout: Timeout.Total")

@@ -70,14 +70,8 @@ func (c *call) note(ctx context.Context, v *verdict) {
 	c.maybeSent = c.maybeSent || !v.result.Unsent
 	earlier := c.last.err
 	c.last = *v
-	if outcome := v.result.Outcome; outcome != policy.Canceled && outcome != policy.Expired {
-		return
-	}
-	// An error that only repeats that the caller left is not the last real one.
-	if c.reason = check.Ended(ctx); earlier != nil && errors.Is(c.reason, v.err) {
-		c.last.err = earlier
-	} else if errors.Is(v.err, c.reason) {
-		c.reason = nil
+	if outcome := v.result.Outcome; outcome == policy.Canceled || outcome == policy.Expired {
+		c.reason, c.last.err = check.Parting(ctx, earlier, v.err)
 	}
 }
 

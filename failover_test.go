@@ -198,7 +198,7 @@ func TestBadOptionDoesNotLoseAtMostOnce(t *testing.T) {
 	a, b := newScriptedProvider(t, "a"), newScriptedProvider(t, "b", errReplyLost)
 	_, err := a.or(t.Context(), b.failover(), seawall.WithTimeout(timeout.Config{Total: -1}), seawall.AtMostOnce())
 	require.ErrorContains(t, err, "Timeout.Total")
-	assert.LessOrEqual(t, b.calls, 1)
+	assert.Zero(t, b.calls)
 }
 
 func TestFailoverToNothingIsRefusedBeforeTheCall(t *testing.T) {

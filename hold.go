@@ -2,10 +2,9 @@ package seawall
 
 import (
 	"context"
-	"fmt"
 
+	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/race"
-	"github.com/seawall-go/seawall/policy"
 )
 
 // Hold is [Do] in two steps, for work that outlives the function: a response
@@ -69,7 +68,7 @@ func discardOf[T any](opts []CallOption) (func(T), error) {
 		if given := opts[i].discard; given != nil {
 			discard, ok := given.(func(T))
 			if !ok || discard == nil {
-				return nil, policy.NoRetry(fmt.Errorf("seawall: Discard needs a %T that is not nil, but got a %T", discard, given))
+				return nil, check.Misuse("Discard needs a %T that is not nil, but got a %T", discard, given)
 			}
 			return discard, nil
 		}

@@ -3,10 +3,9 @@ package seawall
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
+	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/deadline"
-	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )
 
@@ -44,7 +43,7 @@ func (o *CallOption) apply(t *terms, limits *deadline.Limits) error {
 		err = errors.New("one call cannot be Adaptive; set that in the Pipeline's Config")
 	}
 	if err != nil {
-		return policy.NoRetry(fmt.Errorf("seawall: WithTimeout: %w", err))
+		return check.Misuse("WithTimeout: %w", err)
 	}
 	if limits.Total > 0 {
 		limits.Total = max(limits.Total, cfg.Attempt)

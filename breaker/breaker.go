@@ -19,7 +19,8 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// A Breaker is a circuit breaker. It is a [policy.Gate], and safe for concurrent use.
+// A Breaker is a circuit breaker. Make one with [New]. It is a [policy.Gate], and
+// safe for concurrent use.
 type Breaker struct {
 	// These are written under mu, and read without it by the two hot paths:
 	// success when closed, and refusal when open.

@@ -2,7 +2,6 @@ package fallback
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -22,8 +21,8 @@ type Result[T any] struct {
 	Age time.Duration
 }
 
-var errNoFallback = policy.NoRetry(errors.New(
-	"seawall: the fallback is empty; make it with Value, Func, Limited, Chain or Cache.For, and pass them nothing nil"))
+var errNoFallback = check.Misuse(
+	"the fallback is empty; make it with Value, Func, Limited, Chain or Cache.For, and pass them nothing nil")
 
 // Do runs fn, and turns to fb if it fails. When fb has no answer either, the
 // error matches fn's and that of each fallback which failed.
@@ -63,8 +62,7 @@ func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
 // rescue answers a call that failed with err, if the outcome allows it.
 func (fb Fallback[T]) rescue(ctx context.Context, err error) (Result[T], error) {
 	outcome := policy.Judge(ctx, err).Outcome
-	// A fallback would hide a nil function for good.
-	if !isFinal(outcome) && err != check.ErrNilFunc { //nolint:errorlint // A Pipeline returns it bare.
+	if !isFinal(outcome) && !check.IsMisuse(err) {
 		result := fb.handle(ctx, request[T]{op: answer, cause: err})
 		if result.Degraded {
 			return result, nil

@@ -36,7 +36,7 @@ const (
 	allowanceBurst, allowanceRatio = 10, 0.075
 )
 
-var errNilHedger = policy.NoRetry(errors.New("seawall: the Hedger is nil; check the error of hedge.New"))
+var errNilHedger = check.Misuse("the Hedger is nil; check the error of hedge.New")
 
 // Config says when to hedge.
 type Config struct {
@@ -60,7 +60,8 @@ func (c Config) Validate() error {
 	return p.Err()
 }
 
-// A Hedger hedges the calls to one dependency. It is safe for concurrent use.
+// A Hedger hedges the calls to one dependency. Make one with [New]. It is safe
+// for concurrent use.
 type Hedger struct {
 	config    atomic.Pointer[Config]
 	latencies latency.Histogram

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -84,6 +85,14 @@ func TestCancellingKeepsTheRealErrorAndTheCause(t *testing.T) {
 			}
 			assert.Equal(t, after, time.Since(start))
 		}
+	})
+}
+
+func TestCancellingIsSaidOnce(t *testing.T) {
+	aloneAndInAPipeline(t, retry.Config{}, func(t *testing.T, run fake.Runner, _ *fake.Events) {
+		err := run.CancelAfter(time.Second, nil, fake.Hang)
+		require.ErrorIs(t, err, context.Canceled)
+		assert.Equal(t, 1, strings.Count(err.Error(), "canceled"), err)
 	})
 }
 

@@ -36,7 +36,8 @@ var (
 // more load is the last thing that it needs.
 const strainedCost = 5
 
-// A Retrier retries calls, which share its budget. It is safe for concurrent use.
+// A Retrier retries calls, which share its budget. Make one with [New]. It is
+// safe for concurrent use.
 type Retrier struct {
 	settings atomic.Pointer[settings]
 	budget   budget.Bucket
@@ -79,12 +80,8 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 			return stopped(attempts, nil, err)
 		}
 		if !result.Retryable() {
-			reason := check.Ended(ctx)
-			// An error that only repeats that the caller left is not the last real one.
-			if earlier != nil && errors.Is(reason, err) {
-				err = earlier
-			}
-			return stopped(attempts, reason, err)
+			reason, last := check.Parting(ctx, earlier, err)
+			return stopped(attempts, reason, last)
 		}
 		earlier = err
 		wait, reason := r.Next(&schedule, Failure{Result: result, Attempts: attempts, Left: clock.Left(ctx)})

@@ -22,7 +22,8 @@ import (
 // matches [context.DeadlineExceeded].
 var ErrExceeded = deadline.ErrExceeded
 
-// A Timeout runs functions under a deadline. It is safe for concurrent use.
+// A Timeout runs functions under a deadline. Make one with [New]. It is safe for
+// concurrent use.
 type Timeout struct {
 	config  atomic.Pointer[Config]
 	learner atomic.Pointer[learner] // Nil until Adaptive is first set.

@@ -11,10 +11,27 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// The errors for a bad call. Repeating such a call cannot help.
+type misuseError struct{ error }
+
+func (e *misuseError) Unwrap() error { return e.error }
+
+// Misuse returns the error for a bad argument. Repeating such a call cannot
+// help, and a fallback would hide the mistake for good.
+func Misuse(format string, args ...any) error {
+	return &misuseError{policy.NoRetry(fmt.Errorf("seawall: "+format, args...))}
+}
+
+// IsMisuse reports whether err itself came from Misuse. One further down its
+// chain belongs to another call.
+func IsMisuse(err error) bool {
+	_, is := err.(*misuseError) //nolint:errorlint // See above.
+	return is
+}
+
+// The commonest bad arguments.
 var (
-	ErrNilContext = policy.NoRetry(errors.New("seawall: the context is nil; pass the request's context, or context.Background()"))
-	ErrNilFunc    = policy.NoRetry(errors.New("seawall: the function is nil; pass the work to run"))
+	ErrNilContext = Misuse("the context is nil; pass the request's context, or context.Background()")
+	ErrNilFunc    = Misuse("the function is nil; pass the work to run")
 )
 
 // Call returns why a call must not start: a nil argument, or a context that
@@ -42,6 +59,19 @@ func Ended(ctx context.Context) error {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// Parting sorts out the errors of a call whose latest attempt ended after its
+// caller had left: the reason that it stopped, and its last real error. An
+// error that only repeats the reason gives way to the earlier one, if any.
+func Parting(ctx context.Context, earlier, latest error) (reason, last error) {
+	switch reason = Ended(ctx); {
+	case earlier != nil && errors.Is(reason, latest):
+		return reason, earlier
+	case errors.Is(latest, reason):
+		return nil, latest
+	}
+	return reason, latest
 }
 
 // Problems collects bad settings. The zero value is ready to use.
