@@ -189,11 +189,15 @@ func TestCallAdmittedWhileClosedChangesNothingWhenHalfOpen(t *testing.T) {
 
 func TestCallsThatFailAfterTheTripMakeNoSecondEvent(t *testing.T) {
 	aloneAndInAPipeline(t, fiveInARow, func(t *testing.T, s *subject) {
-		for range 15 {
+		for range 10 {
 			s.run.Go(t.Context(), fake.After(time.Second, fake.ErrDown))
 		}
+		synctest.Wait()
+		s.run.Times(5, fake.Fail)
+		opened := s.Snapshot()
 		time.Sleep(2 * time.Second)
 		assert.Equal(t, []string{"opened"}, s.changes())
+		assert.Equal(t, opened.NextProbe, s.Snapshot().NextProbe, "nor do they put off the probe")
 	})
 }
 
@@ -215,6 +219,22 @@ func TestRacingChangesReachAnObserverThatReadsTheStateInOrder(t *testing.T) {
 		for i, change := range changes {
 			require.Equal(t, []string{"opened", "closed"}[i%2], change)
 		}
+	})
+}
+
+func TestChangeDoesNotOvertakeOneThatASlowObserverIsHearing(t *testing.T) {
+	aloneAndInAPipeline(t, fiveInARow, func(t *testing.T, s *subject) {
+		s.hook = func(_ context.Context, e policy.Event) {
+			if e.Kind == policy.EventOpened {
+				time.Sleep(time.Second)
+			}
+		}
+		go s.ForceOpen()
+		synctest.Wait()
+		s.Reset()
+		assert.Equal(t, []string{"opened"}, s.changes())
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, []string{"opened", "closed"}, s.changes())
 	})
 }
 
