@@ -93,11 +93,11 @@ func TestApplyKeepsLearnedLimits(t *testing.T) {
 		r, s := registered(t, cfg)
 		// The dependency serves ten calls at a time, and queues the rest.
 		workers := make(chan struct{}, 10)
-		serve := func(context.Context) error {
+		serve := func(ctx context.Context) error {
 			workers <- struct{}{}
 			time.Sleep(100 * ms)
 			<-workers
-			return nil
+			return ctx.Err()
 		}
 		var calls sync.WaitGroup
 		defer calls.Wait()
