@@ -80,7 +80,7 @@ func TestTotalTimeoutEndsAWaitForASlot(t *testing.T) {
 		synctest.Wait()
 		assert.ErrorIs(t, s.with(halfASecond).Call(fake.Panic), bulkhead.ErrFull)
 		assert.Equal(t, 500*ms, time.Since(start))
-		<-holder
+		assert.NoError(t, <-holder)
 	})
 }
 
@@ -103,9 +103,9 @@ func TestRetryUnderStrainCostsMoreUnlessTheBudgetWasSet(t *testing.T) {
 			shed := fake.Return(policy.Shed(fake.ErrDown)) // It earns nothing.
 			done := s.run.Go(t.Context(), fake.Script(c.first, shed).Call)
 			if synctest.Wait(); c.full {
-				<-s.run.Go(t.Context(), fake.Deaf(time.Second, policy.Shed(fake.ErrDown)))
+				s.run.Times(1, fake.Deaf(time.Second, policy.Shed(fake.ErrDown)))
 			}
-			<-done
+			require.Error(t, <-done)
 			assert.Equal(t, 20-c.cost, s.Snapshot().Retry.Tokens, name)
 		})
 	}

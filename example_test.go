@@ -9,8 +9,8 @@ import (
 	"log"
 	"log/slog"
 	"os"
-	"strings"
 	"sync/atomic"
+	"testing/fstest"
 	"time"
 
 	"github.com/seawall-go/seawall"
@@ -78,9 +78,8 @@ func ExampleHold() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	open := func(context.Context, string) (io.ReadCloser, error) {
-		return io.NopCloser(strings.NewReader("a long report")), nil
-	}
+	files := fstest.MapFS{"report.txt": {Data: []byte("a long report")}}
+	open := func(_ context.Context, name string) (io.ReadCloser, error) { return files.Open(name) }
 
 	download := func(ctx context.Context, w io.Writer, name string) error {
 		file, attempt, err := seawall.Hold(ctx, storage, func(ctx context.Context, _ *seawall.Attempt) (io.ReadCloser, error) {

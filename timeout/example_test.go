@@ -29,19 +29,18 @@ func Example() {
 
 // A call leaves part of the caller's time for whatever comes after it.
 func Example_shareAndReserve() {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
-	defer cancel()
-
 	for _, cfg := range []timeout.Config{{Total: time.Hour, Share: 0.5}, {Total: time.Hour, Reserve: 2 * time.Minute}} {
 		limit, err := timeout.New(cfg)
 		if err != nil {
 			log.Fatal(err)
 		}
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 		_ = limit.Run(ctx, func(ctx context.Context) error {
 			deadline, _ := ctx.Deadline()
 			fmt.Println(time.Until(deadline).Round(time.Minute))
 			return nil
 		})
+		cancel()
 	}
 	// Output:
 	// 5m0s

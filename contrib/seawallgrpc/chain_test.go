@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -19,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/pipenet"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/seawallhttp"
@@ -54,15 +54,9 @@ func overHTTP(t *testing.T, outbound, inbound *seawall.Pipeline, work step) step
 }
 
 func serveHTTP(t *testing.T, outbound, inbound *seawall.Pipeline, handler http.HandlerFunc) (fetch func(context.Context) ([]byte, error)) {
-	pipe, s := &pipeListener{make(chan net.Conn), make(chan struct{})}, &http.Server{Handler: seawallhttp.Middleware(inbound)(handler)}
-	go func() { _ = s.Serve(pipe) }()
-	client := &http.Client{Transport: seawallhttp.NewTransport(&http.Transport{
-		DialContext: pipe.dial,
-	}, outbound)}
-	t.Cleanup(func() {
-		client.CloseIdleConnections()
-		_ = s.Close()
-	})
+	base, stop := pipenet.Serve(seawallhttp.Middleware(inbound)(handler))
+	t.Cleanup(stop)
+	client := &http.Client{Transport: seawallhttp.NewTransport(base, outbound)}
 	return func(ctx context.Context) ([]byte, error) {
 		resp, err := seawallhttp.Check(client.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, "http://memory/", nil))))
 		if err != nil {
@@ -72,34 +66,6 @@ func serveHTTP(t *testing.T, outbound, inbound *seawall.Pipeline, handler http.H
 		return io.ReadAll(resp.Body)
 	}
 }
-
-// A pipeListener serves net/http in memory. bufconn cannot, since it applies deadlines late.
-type pipeListener struct {
-	conns  chan net.Conn
-	closed chan struct{}
-}
-
-func (l *pipeListener) dial(context.Context, string, string) (net.Conn, error) {
-	client, server := net.Pipe()
-	select {
-	case l.conns <- server:
-		return client, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *pipeListener) Close() error   { close(l.closed); return nil }
-func (l *pipeListener) Addr() net.Addr { return new(net.TCPAddr) }
 
 var chains = map[string][3]protocol{
 	"gRPC":           {overGRPC, overGRPC, overGRPC},
