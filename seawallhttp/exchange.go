@@ -68,17 +68,22 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 	if err := t.prepare(req); err != nil {
 		return nil, c.upload.settle(loan, policy.Unsent(scrub(err, req.Header)), true)
 	}
-	if c.once {
-		forbidReplay(req)
-	}
 	progress.watch(req, t, a)
 
-	resp, err := t.send(ctx, req)
+	var resp *http.Response
+	if c.once {
+		resp, err = t.sendOnce(req, a)
+	} else {
+		resp, err = t.send(req)
+	}
 	unsent := progress.stop()
 	if err != nil {
 		err = scrub(t.classify(nil, err), req.Header)
 		if unsent {
 			err = policy.Unsent(err)
+		}
+		if loan != nil {
+			loan.body.excuse(a, err)
 		}
 		return nil, c.upload.settle(loan, err, unsent)
 	}
@@ -121,25 +126,13 @@ func (t *Transport) prepare(req *http.Request) error {
 	return err
 }
 
-// forbidReplay stops net/http from resending, by itself, a request that it takes
-// to be idempotent. It does so only if it can rewind the body, or there is none.
-func forbidReplay(req *http.Request) {
-	if _, keyed := idempotencyKey(req); !keyed && !onlyReads(req) {
-		return
-	}
-	req.GetBody = nil
-	if req.Body == nil || req.Body == http.NoBody {
-		req.Body = io.NopCloser(http.NoBody)
-	}
-}
-
-func (t *Transport) send(ctx context.Context, req *http.Request) (*http.Response, error) {
+func (t *Transport) send(req *http.Request) (*http.Response, error) {
 	resp, err := t.baseOrDefault().RoundTrip(req)
-	cause := context.Cause(ctx)
+	cause := context.Cause(req.Context())
 	switch {
 	case err != nil:
-		if errors.Is(err, context.Canceled) && errors.Is(cause, context.DeadlineExceeded) {
-			err = cause // HTTP/2 reports our timeouts as cancellations.
+		if errors.Is(err, context.Canceled) && (errors.Is(cause, context.DeadlineExceeded) || errors.Is(cause, errReplay)) {
+			err = cause // HTTP/2 reports every cause as a cancellation.
 		}
 		return nil, err
 	case resp == nil:

@@ -96,13 +96,22 @@ func (v *visit) run(next http.Handler, r *http.Request, a *seawall.Attempt) erro
 	}
 	v.watch.Context = ctx
 	v.req = *r.WithContext(&v.watch)
+	var upload *feed
+	if r.ContentLength != 0 && r.Body != nil {
+		upload = &feed{ReadCloser: r.Body}
+		v.req.Body = upload
+	}
 	if ctx.Err() == nil {
 		v.handle(next, r)
 	}
 
 	err := v.failure(ctx)
-	if hurried && err != nil && (v.status == http.StatusGatewayTimeout || time.Until(deadline) <= 0) {
+	switch {
+	case err == nil:
+	case hurried && (v.status == http.StatusGatewayTimeout || time.Until(deadline) <= 0):
 		v.leave()
+	case upload != nil:
+		upload.excuse(a, err)
 	}
 	return policy.NoRetry(err)
 }

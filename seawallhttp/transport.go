@@ -41,8 +41,8 @@ type Transport struct {
 	// reads the body, it must leave another in its place. The default is [Classify].
 	Classify func(*http.Response, error) error
 
-	// Hedge turns on hedging, as the Pipeline's Config.Hedge describes it, for GET,
-	// HEAD and OPTIONS and for requests marked [Idempotent]. It is off by default.
+	// Hedge turns on hedging, as the Pipeline's Config.Hedge describes it, for reads
+	// and for requests marked [Idempotent]. It is off by default.
 	Hedge bool
 
 	// ConnectTimeout bounds the wait for a connection, with DNS and TLS.
@@ -97,6 +97,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	} else {
 		x, _, err = seawall.Hold(req.Context(), p, c.attempt, opts[:]...)
 	}
+	if err != nil && followsWrite(req) {
+		err = afterWrite(err)
+	}
 	if x == nil {
 		return nil, err
 	}
@@ -105,6 +108,31 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.Request = req.WithContext(&verdict{req.Context(), resp, err})
 	}
 	return resp, nil
+}
+
+// followsWrite reports whether a client was redirected to req from a request
+// that must not be sent twice.
+func followsWrite(req *http.Request) bool {
+	for req.Response != nil && req.Response.Request != nil {
+		req = req.Response.Request
+		if marks, body := marksOf(req), uploadOf(req); !marks.mayResend(req) || !body.canRewind() {
+			return true
+		}
+	}
+	return false
+}
+
+// afterWrite makes err the write's own failure, which is how the client's caller
+// sees it. Otherwise a Pipeline further out would repeat the write, or fail it over.
+func afterWrite(err error) error {
+	failed, ok := errors.AsType[*seawall.Error](err)
+	if !ok {
+		return err
+	}
+	whole := *failed // Observers have the original.
+	whole.AtMostOnce, whole.MaybeSent = true, true
+	whole.Reason, whole.Err = policy.NoRetry(whole.Reason), policy.NoRetry(whole.Err)
+	return &whole
 }
 
 // CloseIdleConnections passes the call on to the base, if that has the method.

@@ -39,7 +39,7 @@ func (u *upload) lend(req *http.Request) (l *loan, err error) {
 	case !u.exists:
 	case u.unused != nil:
 		if req.Body, u.unused = u.unused, nil; u.getBody == nil {
-			l = &loan{body: req.Body}
+			l = &loan{body: feed{ReadCloser: req.Body}}
 			req.Body = l
 		}
 	case u.getBody == nil: // Only a Classify that drops marks leads here.
@@ -55,12 +55,11 @@ func (u *upload) lend(req *http.Request) (l *loan, err error) {
 // A loan is one attempt's use of a body that can be read only once. It puts off
 // closing until it is known that no other attempt will need the body.
 type loan struct {
-	body io.ReadCloser
+	body feed
 
-	mu      sync.Mutex
-	kept    bool // The body will not be given back, so Close closes it.
-	closed  bool
-	readErr error
+	mu     sync.Mutex
+	kept   bool // The body will not be given back, so Close closes it.
+	closed bool
 }
 
 func (l *loan) Read(p []byte) (int, error) {
@@ -71,16 +70,7 @@ func (l *loan) Read(p []byte) (int, error) {
 	if closed {
 		return 0, http.ErrBodyReadAfterClose
 	}
-
-	n, err := l.body.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // A reader returns it bare.
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if !l.closed {
-			l.readErr = err
-		}
-	}
-	return n, err
+	return l.body.Read(p)
 }
 
 func (l *loan) Close() error {
@@ -102,18 +92,18 @@ func (u *upload) settle(l *loan, err error, unsent bool) error {
 	}
 	l.mu.Lock()
 	if unsent && !l.kept {
-		l.closed, u.unused = true, l.body
+		l.closed, u.unused = true, l.body.ReadCloser
 		l.mu.Unlock()
 		return err
 	}
-	overdue, broken := l.closed && !l.kept, l.readErr != nil
+	overdue := l.closed && !l.kept
 	l.kept = true
 	l.mu.Unlock()
 
 	if overdue {
 		l.body.Close()
 	}
-	if broken { // A proxy's client must not open the breaker by breaking off uploads.
+	if l.body.broken.Load() { // No fallback can supply the rest.
 		return policy.Permanent(err)
 	}
 	return policy.NoRetry(err)

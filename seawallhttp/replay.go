@@ -1,0 +1,89 @@
+package seawallhttp
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+
+	"github.com/seawall-go/seawall"
+)
+
+// net/http resends requests by itself. This file keeps it from doing so to one
+// that must not be sent twice and may have been handled. It would, in two cases:
+//
+//   - Over HTTP/1, a read or a keyed request whose reused connection broke.
+//   - Over HTTP/2, any request whose stream was reset with PROTOCOL_ERROR. That
+//     is how a proxy may report a malformed response, after the work was done.
+//
+// It resends only a request that has a GetBody, or no body.
+
+var errReplay = errors.New("seawallhttp: the HTTP/2 stream ended with no response, and the request is not safe to resend")
+
+// A server that turns a request away more often than this is failing.
+const mostReplays = 3
+
+// sendOnce is send for such a request.
+func (t *Transport) sendOnce(req *http.Request, a *seawall.Attempt) (*http.Response, error) {
+	_, keyed := idempotencyKey(req)
+	empty := req.Body == nil || req.Body == http.NoBody
+	getBody := req.GetBody
+	switch {
+	case keyed || onlyReads(req):
+		if req.GetBody = nil; empty {
+			getBody = func() (io.ReadCloser, error) { return io.NopCloser(http.NoBody), nil }
+			req.Body, _ = getBody()
+		}
+	case !t.mayUseHTTP2(req):
+	case empty: // Over HTTP/1, a stand-in body would cost a POST its Content-Length.
+		req = withOneStream(req, a)
+	default:
+		req.GetBody = nil
+	}
+
+	resp, err := t.send(req)
+	for replays := 0; replays < mostReplays && getBody != nil && wasTurnedAway(err); replays++ {
+		again := *req
+		if again.Body, err = getBody(); err == nil {
+			resp, err = t.send(&again)
+		}
+	}
+	return resp, err
+}
+
+// withOneStream cancels a if net/http gets another connection for req while an
+// HTTP/2 stream has it unanswered. It cannot see why, so it stops harmless replays too.
+func withOneStream(req *http.Request, a *seawall.Attempt) *http.Request {
+	var unanswered atomic.Bool
+	return req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+		WroteHeaderField: func(key string, _ []string) {
+			if key == ":authority" {
+				unanswered.Store(true)
+			}
+		},
+		GotFirstResponseByte: func() { unanswered.Store(false) }, // A base may make requests of its own.
+		GotConn: func(httptrace.GotConnInfo) {
+			if unanswered.Load() {
+				a.Cancel(errReplay)
+			}
+		},
+	}))
+}
+
+func (t *Transport) mayUseHTTP2(req *http.Request) bool {
+	base, known := t.baseOrDefault().(*http.Transport)
+	return !known || req.URL.Scheme != "http" || base.Protocols != nil && base.Protocols.UnencryptedHTTP2()
+}
+
+// wasTurnedAway reports whether an HTTP/2 server said, with GOAWAY or
+// REFUSED_STREAM, that it did nothing with the request. Servers do that in the
+// ordinary course of things. net/http gives the error no type.
+func wasTurnedAway(err error) bool {
+	if err == nil {
+		return false
+	}
+	_, cause, _ := strings.Cut(err.Error(), "Transport: cannot retry err [")
+	return strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM")
+}

@@ -1,0 +1,151 @@
+package seawallhttp_test
+
+import (
+	"context"
+	"encoding/binary"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/seawallhttp"
+)
+
+// The frames and flags of RFC 9113.
+const (
+	dataFrame, headersFrame, resetFrame, settingsFrame, goAwayFrame = 0, 1, 3, 4, 7
+	endStream, endHeaders                                           = 1, 4
+)
+
+func frame(kind, flags byte, stream uint32, payload ...byte) []byte {
+	return append(binary.BigEndian.AppendUint32([]byte{0, 0, byte(len(payload)), kind, flags}, stream), payload...)
+}
+
+func ok200(stream uint32) []byte         { return frame(headersFrame, endStream|endHeaders, stream, 0x88) }
+func protocolError(stream uint32) []byte { return frame(resetFrame, 0, stream, 0, 0, 0, 1) }
+func refusedStream(stream uint32) []byte { return frame(resetFrame, 0, stream, 0, 0, 0, 7) }
+func goAway(uint32) []byte               { return frame(goAwayFrame, 0, 0, make([]byte, 8)...) }
+
+// scripted is an HTTP/2 server that gives each whole request the next reply, as
+// net/http's cannot be made to. It counts the requests and the bytes of their bodies.
+func scripted(t *testing.T, replies ...func(stream uint32) []byte) (s *site, received *atomic.Int64) {
+	s, received = &site{url: "http://memory.test", base: &http.Transport{Protocols: new(http.Protocols)}}, new(atomic.Int64)
+	serve := func(conn net.Conn) {
+		out := make(chan []byte, 10)
+		defer close(out)
+		go func() {
+			for reply := range out {
+				conn.Write(reply)
+			}
+		}()
+		out <- frame(settingsFrame, 0, 0)
+		_, _ = io.CopyN(io.Discard, conn, int64(len("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")))
+		for head := make([]byte, 9); ; {
+			if _, err := io.ReadFull(conn, head); err != nil {
+				return
+			}
+			size, _ := io.CopyN(io.Discard, conn, int64(binary.BigEndian.Uint32(head)>>8))
+			if head[3] == dataFrame {
+				received.Add(size)
+			}
+			if head[3] <= headersFrame && head[4]&endStream != 0 {
+				out <- replies[min(int(s.hits.Add(1)), len(replies))-1](binary.BigEndian.Uint32(head[5:]))
+			}
+		}
+	}
+	s.base.Protocols.SetUnencryptedHTTP2(true)
+	s.base.DialContext = func(context.Context, string, string) (net.Conn, error) {
+		client, server := net.Pipe()
+		context.AfterFunc(t.Context(), func() { server.Close() })
+		go serve(server)
+		return client, nil
+	}
+	return s, received
+}
+
+func TestPostWhoseHTTP2StreamIsResetIsSentOnce(t *testing.T) {
+	for _, body := range []string{"payment", ""} {
+		for _, wrapped := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				s, _ := scripted(t, protocolError)
+				transport := s.through(patient(t))
+				if wrapped {
+					transport = seawallhttp.NewTransport(stub(func(req *http.Request) (*http.Response, error) {
+						return s.base.RoundTrip(req.Clone(req.Context()))
+					}), patient(t))
+				}
+				_, err := transport.RoundTrip(request(t.Context(), "POST", s.url, strings.NewReader(body)))
+				var failed *seawall.Error
+				require.ErrorAs(t, err, &failed)
+				assert.True(t, failed.MaybeSent)
+				assert.NotErrorIs(t, err, context.Canceled)
+				synctest.Wait()
+				assert.EqualValues(t, 1, s.hits.Load())
+			})
+		}
+	}
+}
+
+func TestPostThatHTTP2TurnedAwayIsResentWithinItsAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, received := scripted(t, goAway, refusedStream, ok200, refusedStream)
+		p := patient(t, opensAfter(1))
+		assert.Equal(t, 200, statusOf(t, s.through(p), post(t, s.url)))
+		assert.EqualValues(t, 3*len("payment"), received.Load())
+		assert.Equal(t, 1, allAttempts(p))
+
+		_, err := s.through(p).RoundTrip(post(t, s.url))
+		require.ErrorContains(t, err, "REFUSED_STREAM")
+		assert.EqualValues(t, 3+4, s.hits.Load())
+	})
+}
+
+func TestEmptyPostKeepsItsLengthAndMayFollowTheBasesOwnRequest(t *testing.T) {
+	onEachProtocol(t, func(t *testing.T, on protocol) {
+		s := on.serve(t, func(w http.ResponseWriter, r *http.Request) { flush(w, r.Header.Get("Content-Length")) })
+		_, length := fetch(t, seawallhttp.NewTransport(stub(func(req *http.Request) (*http.Response, error) {
+			fetch(t, s.base, request(req.Context(), "GET", s.url+"/token", nil))
+			return s.base.RoundTrip(req)
+		}), patient(t)), request(t.Context(), "POST", s.url, nil))
+		assert.Equal(t, "0", length)
+	})
+}
+
+func TestPostIsNotRepeatedWhenThePageItRedirectsToFails(t *testing.T) {
+	for name, receipt := range map[string]http.HandlerFunc{"status": answering(500), "reset": resetting, "refusal": nil} {
+		synctest.Test(t, func(t *testing.T) {
+			var charges atomic.Int64
+			inner := patient(t)
+			s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+				switch r.URL.Path {
+				case "/receipt":
+					receipt(w, r)
+				case "/next":
+					http.Redirect(w, r, "/receipt", http.StatusFound)
+				default:
+					if charges.Add(1); receipt == nil {
+						inner.Disable("incident")
+					}
+					http.Redirect(w, r, "/next", http.StatusSeeOther)
+				}
+			})
+			client := &http.Client{Transport: s.through(inner)}
+			_, err := seawall.DoOr(t.Context(), patient(t), func(ctx context.Context) (*http.Response, error) {
+				return seawallhttp.Check(client.Do(post(t, s.url).WithContext(ctx)))
+			}, seawall.Failover(patient(t), func(context.Context) (*http.Response, error) {
+				charges.Add(1)
+				return nil, policy.Permanent(io.EOF)
+			}))
+			assert.ErrorIs(t, err, seawall.ErrMaybeSent, name)
+			assert.EqualValues(t, 1, charges.Load(), name)
+		})
+	}
+}
