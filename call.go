@@ -118,7 +118,9 @@ func (c *call) failure(ctx context.Context) error {
 		err.Err = policy.NoRetry(err.Err)
 	}
 	outcome := c.last.result.Outcome
-	if outcome == policy.Refused && !c.hasFallback {
+	// A call that Share or Reserve cut short fails before its caller's deadline. To
+	// the services above, a caller in a hurry would then look like an outage.
+	if (outcome == policy.Refused || outcome == policy.Expired && c.deadlines.Borrowed()) && !c.hasFallback {
 		policy.ReportShed(ctx)
 	}
 	c.pipeline.counters.calls[outcome].Add(1)

@@ -34,29 +34,18 @@ func (c call) detached() *call {
 // An exchange is one attempt, from its request to the end of its response's
 // body. Its parts lie side by side so that they cost one allocation.
 type exchange struct {
-	req     http.Request
-	url     url.URL
-	timeout [1]string
-	resp    *http.Response
-	body    body
-}
-
-func newExchange(traced bool) (*exchange, *progress) {
-	if !traced {
-		return new(exchange), nil
-	}
-	both := new(struct {
-		exchange
-		progress
-	})
-	return &both.exchange, &both.progress
+	req      http.Request
+	url      url.URL
+	timeout  [1]string
+	progress progress
+	resp     *http.Response
+	body     body
 }
 
 var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTripper returned neither a response nor an error"))
 
 func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, error) {
-	t := c.transport
-	x, progress := newExchange(c.once || t.ConnectTimeout > 0 || t.SendTimeout > 0 || t.FirstByteTimeout > 0)
+	t, x := c.transport, new(exchange)
 	x.req, x.url = *c.req.WithContext(ctx), *c.req.URL
 	req := &x.req
 	req.URL, req.Header = &x.url, c.headerFor(x, a)
@@ -68,7 +57,7 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 	if err := t.prepare(req); err != nil {
 		return nil, c.upload.settle(loan, policy.Unsent(scrub(err, req.Header)), true)
 	}
-	progress.watch(req, t, a)
+	x.progress.watch(req, t, a, c.once)
 
 	var resp *http.Response
 	if c.once {
@@ -76,7 +65,7 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 	} else {
 		resp, err = t.send(req)
 	}
-	unsent := progress.stop()
+	unsent := x.progress.stop()
 	if err != nil {
 		err = scrub(t.classify(nil, err), req.Header)
 		if unsent {

@@ -19,6 +19,7 @@ import (
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/seawallhttp"
+	"github.com/seawall-go/seawall/timeout"
 )
 
 // relay is a service that calls next, and simply fails if that does.
@@ -99,6 +100,25 @@ func TestTinyDeadlinesCannotOpenABreakerFurtherDown(t *testing.T) {
 		}
 		assert.Equal(t, 200, visit(b).Code)
 	})
+}
+
+func TestTinyDeadlinesOpenNoBreakerAboveAShareOrAReserve(t *testing.T) {
+	for _, limits := range []timeout.Config{{Share: 0.5}, {Reserve: 30 * time.Millisecond}} {
+		synctest.Test(t, func(t *testing.T) {
+			c := inMemory(t, func(_ http.ResponseWriter, r *http.Request) {
+				select {
+				case <-time.After(50 * time.Millisecond):
+				case <-r.Context().Done():
+				}
+			})
+			b := inMemory(t, behind(patient(t, opensAfter(1)), relay(t, c, pipelineOf(t, seawall.Config{Timeout: &limits}))))
+			a := relay(t, b, patient(t, opensAfter(1)))
+			for _, ms := range []string{"1", "20", "40"} {
+				assert.Equal(t, 500, visit(a, seawallhttp.TimeoutHeader, ms).Code)
+			}
+			assert.Equal(t, 200, visit(a).Code)
+		})
+	}
 }
 
 func TestTimeoutMeantForAnEarlierHopIsNotSentOn(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall"
@@ -17,24 +18,29 @@ var (
 	errFirstByteTimeout = fmt.Errorf("waiting for the response: %w", timeout.ErrExceeded)
 )
 
-// progress follows an attempt through its phases, to time each and to learn
-// whether the request can have left. A nil one follows nothing.
+// progress follows an attempt through its phases, to time each, to learn
+// whether the request can have left, and to keep net/http from resending it without end.
 type progress struct {
-	trace   httptrace.ClientTrace
-	attempt *seawall.Attempt
+	trace    httptrace.ClientTrace
+	attempt  *seawall.Attempt
+	newConns atomic.Int32
 
 	mu                        sync.Mutex
 	timer                     *time.Timer
 	asked, connected, stopped bool
 }
 
-func (p *progress) watch(req *http.Request, t *Transport, a *seawall.Attempt) {
-	if p == nil {
-		return
-	}
+func (p *progress) watch(req *http.Request, t *Transport, a *seawall.Attempt, once bool) {
 	p.attempt = a
-	p.trace.GetConn = func(string) { p.enter(&p.asked, t.ConnectTimeout, errConnectTimeout) }
-	p.trace.GotConn = func(httptrace.GotConnInfo) { p.enter(&p.connected, t.SendTimeout, errSendTimeout) }
+	if once || t.ConnectTimeout > 0 {
+		p.trace.GetConn = func(string) { p.enter(&p.asked, t.ConnectTimeout, errConnectTimeout) }
+	}
+	p.trace.GotConn = func(conn httptrace.GotConnInfo) {
+		p.enter(&p.connected, t.SendTimeout, errSendTimeout)
+		if !conn.Reused && p.newConns.Add(1) > 1+mostReplays {
+			a.Cancel(errReplayLoop)
+		}
+	}
 	if t.SendTimeout > 0 || t.FirstByteTimeout > 0 {
 		p.trace.WroteRequest = func(httptrace.WroteRequestInfo) { p.enter(&p.connected, t.FirstByteTimeout, errFirstByteTimeout) }
 	}
@@ -56,9 +62,6 @@ func (p *progress) enter(reached *bool, limit time.Duration, cause error) {
 // proof, since net/http may have dialled to replay a request that it had sent;
 // nor is silence, since the base may not trace at all.
 func (p *progress) stop() (unsent bool) {
-	if p == nil {
-		return false
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stopped = true

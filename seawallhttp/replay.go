@@ -2,6 +2,7 @@ package seawallhttp
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
@@ -20,9 +21,14 @@ import (
 //
 // It resends only a request that has a GetBody, or no body.
 
-var errReplay = errors.New("seawallhttp: the HTTP/2 stream ended with no response, and the request is not safe to resend")
+var (
+	errReplay       = errors.New("the HTTP/2 stream ended with no response")
+	errReplayUnsafe = fmt.Errorf("%w, and the request is not safe to resend", errReplay)
+	errReplayLoop   = fmt.Errorf("%w, on one new connection after another", errReplay)
+)
 
-// A server that turns a request away more often than this is failing.
+// One attempt resends its request at most this often. Left alone, net/http answers
+// each PROTOCOL_ERROR with a new connection, thousands of times a second.
 const mostReplays = 3
 
 // sendOnce is send for such a request.
@@ -66,7 +72,7 @@ func withOneStream(req *http.Request, a *seawall.Attempt) *http.Request {
 		GotFirstResponseByte: func() { unanswered.Store(false) }, // A base may make requests of its own.
 		GotConn: func(httptrace.GotConnInfo) {
 			if unanswered.Load() {
-				a.Cancel(errReplay)
+				a.Cancel(errReplayUnsafe)
 			}
 		},
 	}))

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -75,7 +76,7 @@ func TestPostWhoseHTTP2StreamIsResetIsSentOnce(t *testing.T) {
 	for _, body := range []string{"payment", ""} {
 		for _, wrapped := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
-				s, _ := scripted(t, protocolError)
+				s, _ := scripted(t, protocolError, ok200)
 				transport := s.through(patient(t))
 				if wrapped {
 					transport = seawallhttp.NewTransport(stub(func(req *http.Request) (*http.Response, error) {
@@ -92,6 +93,17 @@ func TestPostWhoseHTTP2StreamIsResetIsSentOnce(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestGetWhoseHTTP2StreamIsAlwaysResetIsNoStorm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := scripted(t, append(slices.Repeat([]func(uint32) []byte{protocolError}, 100), ok200)...)
+		p := patient(t)
+		_, err := s.through(p).RoundTrip(get(t, s.url))
+		require.ErrorContains(t, err, "one new connection after another")
+		assert.Equal(t, 3, attempts(p, policy.Failed))
+		assert.LessOrEqual(t, s.hits.Load(), int64(3*5), "for each attempt, one connection that was open and four new ones")
+	})
 }
 
 func TestPostThatHTTP2TurnedAwayIsResentWithinItsAttempt(t *testing.T) {

@@ -3,6 +3,7 @@ package seawallgrpc
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -29,10 +30,10 @@ func UnaryServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryServe
 			return handler(ctx, req)
 		}
 		defer r.begin(ctx)()
-		err := r.pipeline.Run(r.watch, func(ctx context.Context) (err error) {
-			reply, err = handler(ctx, req)
-			deadline, _ := ctx.Deadline()
-			return r.handled(ctx, deadline, err)
+		err := r.pipeline.Run(&r.undated, func(ctx context.Context) (err error) {
+			ours, _ := ctx.Deadline()
+			reply, err = handler(r.forHandler(ctx), req)
+			return r.handled(ctx, ours, err)
 		}, seawall.AtMostOnce(), seawall.WithTimeout(r.timeout))
 		trailer, err := r.finish(ctx, err)
 		if trailer != nil {
@@ -57,18 +58,18 @@ func StreamServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.StreamSer
 		}
 		ctx := stream.Context()
 		defer r.begin(ctx)()
-		_, held, err := seawall.Hold(r.watch, r.pipeline, func(ctx context.Context, attempt *seawall.Attempt) (none struct{}, _ error) {
+		_, held, err := seawall.Hold(&r.undated, r.pipeline, func(ctx context.Context, attempt *seawall.Attempt) (none struct{}, _ error) {
 			if info.IsClientStream {
 				attempt.Answered()
 			}
-			err := handler(srv, &serverStream{stream, ctx, attempt})
+			err := handler(srv, &serverStream{stream, r.forHandler(ctx), attempt, r})
 			// Many handlers return nil when their context ends. If a timeout
 			// ended it, the caller must not take the stream for complete.
 			if err == nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 				err = timedOut.Err()
 			}
-			deadline, _ := attempt.Deadline()
-			return none, r.handled(ctx, deadline, err)
+			ours, _ := attempt.Deadline()
+			return none, r.handled(ctx, ours, err)
 		}, seawall.AtMostOnce(), seawall.WithTimeout(r.timeout))
 		held.Release(nil)
 		trailer, err := r.finish(ctx, err)
@@ -87,6 +88,7 @@ type serverStream struct {
 	grpc.ServerStream
 	ctx     context.Context
 	attempt *seawall.Attempt
+	request *request
 }
 
 func (s *serverStream) Context() context.Context { return s.ctx }
@@ -94,6 +96,16 @@ func (s *serverStream) Context() context.Context { return s.ctx }
 func (s *serverStream) SendHeader(md metadata.MD) error {
 	s.attempt.Answered()
 	return s.ServerStream.SendHeader(md)
+}
+
+// RecvMsg notes if our timeout passed while the caller had yet to send its request.
+func (s *serverStream) RecvMsg(m any) error {
+	inTime := s.ctx.Err() == nil
+	err := s.ServerStream.RecvMsg(m)
+	if inTime && s.ctx.Err() != nil {
+		s.request.late.Store(true)
+	}
+	return err
 }
 
 func (s *serverStream) SendMsg(m any) error {
@@ -104,8 +116,14 @@ func (s *serverStream) SendMsg(m any) error {
 // A request is one call's way through a server's Pipeline.
 type request struct {
 	settings
-	watch  *policy.ShedWatch
+	watch policy.ShedWatch
+	// The Pipeline does not see the caller's deadline. It would judge latency
+	// against it, and let callers in a hurry shrink an adaptive bulkhead.
+	undated, dated redated
+	callers        time.Time // Zero if there is none.
+
 	ran    bool
+	late   atomic.Bool   // The caller was slow to send.
 	err    error         // The handler's, as the caller will get it.
 	result policy.Result // What err means to the caller.
 }
@@ -122,12 +140,27 @@ func (r *request) begin(ctx context.Context) (end context.CancelFunc) {
 	if d, ok := envoyTimeout(ctx); ok {
 		ctx, end = context.WithTimeout(ctx, d)
 	}
-	r.watch = policy.WatchShed(ctx)
+	r.callers, _ = ctx.Deadline()
+	r.watch.Context, r.undated.Context = ctx, &r.watch
 	return end
 }
 
+// hurried reports whether the caller's deadline comes before ours, which may be zero.
+func (r *request) hurried(ours time.Time) bool {
+	return !r.callers.IsZero() && (ours.IsZero() || !r.callers.After(ours))
+}
+
+// forHandler puts the caller's deadline back.
+func (r *request) forHandler(ctx context.Context) context.Context {
+	if ours, _ := ctx.Deadline(); !r.hurried(ours) {
+		return ctx
+	}
+	r.dated = redated{ctx, r.callers}
+	return &r.dated
+}
+
 // handled notes what the handler returned, and gives it the marks that the Pipeline needs.
-func (r *request) handled(ctx context.Context, deadline time.Time, err error) error {
+func (r *request) handled(ctx context.Context, ours time.Time, err error) error {
 	if r.ran = true; err == nil {
 		return nil
 	}
@@ -145,10 +178,9 @@ func (r *request) handled(ctx context.Context, deadline time.Time, err error) er
 	err = r.classified(err)
 	r.result = policy.Judge(context.Background(), err)
 
-	// The caller chose its deadline. If missing it counted as a failure, one
-	// impatient caller could open the breaker for all. Policies ignore a shed.
-	callers, ok := r.watch.Deadline()
-	if ok && !callers.After(deadline) && (st.Code() == codes.DeadlineExceeded || time.Until(callers) <= 0) {
+	// The caller chose its deadline and its pace. If those made a failure, one
+	// caller could open the breaker for all. Policies ignore a shed.
+	if r.late.Load() || r.hurried(ours) && (st.Code() == codes.DeadlineExceeded || time.Until(r.callers) <= 0) {
 		return policy.Shed(err)
 	}
 	return err

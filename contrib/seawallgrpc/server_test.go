@@ -1,6 +1,7 @@
 package seawallgrpc_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
@@ -147,6 +149,7 @@ func TestTinyDeadlinesDoNotMakeTheServerRefuseOthers(t *testing.T) {
 			inVirtualTime(t, fmt.Sprint(method, byEnvoy), func(t *testing.T) {
 				cfg := seawall.Defaults()
 				cfg.Breaker = &breaker.Config{ConsecutiveFailures: 2}
+				p := pipeline(cfg)
 				conn := handling(func(ctx context.Context) error {
 					select {
 					case <-ctx.Done():
@@ -154,7 +157,7 @@ func TestTinyDeadlinesDoNotMakeTheServerRefuseOthers(t *testing.T) {
 					case <-time.After(time.Second):
 						return nil
 					}
-				}).guardedBy(pipeline(cfg)).start(t, inMemory).dial(t)
+				}).guardedBy(p).start(t, inMemory).dial(t)
 				for range 50 {
 					ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 					if byEnvoy {
@@ -163,9 +166,30 @@ func TestTinyDeadlinesDoNotMakeTheServerRefuseOthers(t *testing.T) {
 					require.Error(t, exchange(ctx, conn, method))
 					cancel()
 				}
-				assert.NoError(t, exchange(t.Context(), conn, method))
+				assert.NoError(t, exchange(t.Context(), conn, method), "attempts: %v, refusals: %v", p.Snapshot().Attempts, p.Snapshot().Refusals)
 			})
 		}
+	}
+}
+
+func TestLateOrMalformedRequestDoesNotMakeTheServerRefuseOthers(t *testing.T) {
+	for name, send := range map[string]func(grpc.ClientStream) error{
+		"late":      func(s grpc.ClientStream) error { time.Sleep(time.Minute); return s.SendMsg(new(text)) },
+		"malformed": func(s grpc.ClientStream) error { return s.SendMsg(wrapperspb.Bytes([]byte{0xff})) },
+		"missing":   func(grpc.ClientStream) error { return nil },
+	} {
+		inVirtualTime(t, name, func(t *testing.T) {
+			cfg := seawall.Config{Timeout: &timeout.Config{Total: time.Second}, Breaker: &breaker.Config{ConsecutiveFailures: 1}}
+			conn := (&server{stream: func(stream grpc.ServerStream, _ int64) error {
+				return cmp.Or(stream.RecvMsg(new(text)), stream.Context().Err())
+			}}).guardedBy(pipeline(cfg)).start(t, inMemory).dial(t)
+			stream := must(conn.NewStream(t.Context(), streamDescs[chat], list))
+			require.NoError(t, errors.Join(send(stream), stream.CloseSend()))
+			_, err := readAll(stream)
+			require.Error(t, err)
+			synctest.Wait()
+			assert.NoError(t, exchange(t.Context(), conn, list))
+		})
 	}
 }
 

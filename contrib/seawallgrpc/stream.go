@@ -73,8 +73,10 @@ func (c *streamCall) open(ctx context.Context, attempt *seawall.Attempt) (*strea
 	if deadline, ok := attempt.Deadline(); ok {
 		s.allowance = time.Until(deadline)
 	}
+	// An HTTP handler's deadline is called off once it responds. gRPC would send it
+	// on as a fixed one, and the server would cut the stream that the handler relays.
 	if c.desc.ServerStreams && ctx.Value(http.ServerContextKey) != nil {
-		ctx = withoutDeadline{ctx}
+		ctx = &redated{Context: ctx}
 	}
 	var err error
 	s.ClientStream, err = c.streamer(c.outgoing(ctx), c.desc, c.cc, c.fullMethod, c.options(&s.leg, s.onFinish)...)
@@ -84,12 +86,13 @@ func (c *streamCall) open(ctx context.Context, attempt *seawall.Attempt) (*strea
 	return s, nil
 }
 
-// withoutDeadline ends with its parent, but does not say when. An HTTP handler's
-// deadline is called off once it responds. gRPC would send it on as a fixed one,
-// and the server would cut the stream that the handler relays.
-type withoutDeadline struct{ context.Context }
+// A redated context ends with its parent, but shows another deadline, or none.
+type redated struct {
+	context.Context
+	deadline time.Time
+}
 
-func (withoutDeadline) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (c *redated) Deadline() (time.Time, bool) { return c.deadline, !c.deadline.IsZero() }
 
 // A stream is one attempt, and the caller's stream once that is chosen.
 type stream struct {

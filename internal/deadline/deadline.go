@@ -99,6 +99,9 @@ func (c *Call) Callers(deadline clock.Instant) bool {
 	return deadline == c.End && (c.borrowed || c.End == c.caller)
 }
 
+// Borrowed reports whether End is the caller's deadline less a share or a reserve.
+func (c *Call) Borrowed() bool { return c.borrowed }
+
 // Time converts a deadline for the world outside.
 func (c *Call) Time(deadline clock.Instant) time.Time { return c.wall.Time(deadline) }
 
