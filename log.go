@@ -109,7 +109,7 @@ func (t *tally) news(e policy.Event) []logLine {
 		}
 		t.openings++
 		t.loggedOpen, t.unlogged = true, nil
-		return []logLine{{slog.LevelWarn, "seawall: breaker opened", []slog.Attr{slog.String("reason", e.Reason), slog.Duration("for", e.Delay)}}}
+		return []logLine{{slog.LevelWarn, "seawall: breaker opened", []slog.Attr{slog.String("reason", e.Reason), slog.Duration("for", e.Delay.Round(time.Millisecond))}}}
 	case policy.EventClosed:
 		if t.unlogged = nil; !t.loggedOpen {
 			return nil
