@@ -95,7 +95,7 @@ func TestBackoffHoldsNoSlot(t *testing.T) {
 		done := s.run.Go(t.Context(), fake.Fail)
 		time.Sleep(50 * ms)
 		assert.Zero(t, s.inFlight())
-		<-done
+		assert.ErrorIs(t, <-done, fake.ErrDown)
 	})
 }
 
@@ -134,7 +134,7 @@ func TestProbeThatTheBulkheadRefusesFreesItsSlot(t *testing.T) {
 		for range 2 {
 			require.ErrorIs(t, s.run.Call(fake.Panic), bulkhead.ErrFull)
 		}
-		<-done
+		require.NoError(t, <-done)
 		assert.Empty(t, s.events.Of(policy.EventRetry, policy.EventClosed))
 		assert.NoError(t, s.run.Call(fake.Succeed))
 	})

@@ -82,7 +82,7 @@ func TestExplicitSettingsMeanExactlyWhatTheySay(t *testing.T) {
 
 		time.Sleep(openFor - 1)
 		assert.Zero(t, s.run.Times(1000, fake.Succeed), "traffic brings no probe forward")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		require.NoError(t, s.run.Call(fake.Succeed))
 		assert.Equal(t, []string{"opened", "half_opened", "closed"}, s.changes())
 	})
@@ -180,7 +180,7 @@ func TestCallAdmittedWhileClosedChangesNothingWhenHalfOpen(t *testing.T) {
 			synctest.Wait()
 			s.openAndWait()
 			s.run.Go(t.Context(), fake.Hang)
-			<-done
+			require.ErrorIs(t, <-done, late)
 			assert.Equal(t, []string{"opened", "half_opened"}, s.changes())
 			assert.ErrorIs(t, s.run.Call(fake.Succeed), breaker.ErrOpen, "the probe still has the slot")
 		})

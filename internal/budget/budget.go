@@ -5,7 +5,10 @@ package budget
 import "sync/atomic"
 
 // The size of a bucket, and what a success adds, unless the user says otherwise.
-const DefaultBurst, DefaultRatio = 20, 1
+const (
+	DefaultBurst = 20
+	DefaultRatio = 1
+)
 
 // token is one attempt's worth, in the fixed point that fits an atomic.
 const token = 1_000_000

@@ -85,7 +85,7 @@ func (p *Problems) Add(field, format string, args ...any) {
 
 // Include records the problems in err, which another Problems returned.
 func (p *Problems) Include(err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Only the top level is flattened.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { // Only the top level is flattened.
 		p.errs = append(p.errs, joined.Unwrap()...)
 	}
 }
