@@ -11,7 +11,7 @@ import (
 func wallError() time.Duration {
 	var w Wall
 	w.Read(Now())
-	return w.Time(Now()).Round(0).Sub(time.Now()).Abs()
+	return time.Since(w.Time(Now()).Round(0)).Abs()
 }
 
 // No test may set the machine's clock, so this one spoils the kept reading as a jump would.
