@@ -105,6 +105,9 @@ func (b *Breaker) Acquire(ctx context.Context) (policy.Permit, error) {
 // which is then the default for HalfOpenFor.
 func (b *Breaker) AcquireFor(timeout time.Duration) (policy.Permit, error) {
 	if p := phase(b.phase.Load()); p.state() == Closed {
+		if !b.calm.Load() {
+			b.history.backlog.Add(1)
+		}
 		return policy.Permit(p), nil
 	}
 	return b.admitWhileNotClosed(timeout)

@@ -2,9 +2,11 @@ package breaker
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
 )
 
 // history is what a closed breaker remembers, and the rules that trip it.
@@ -12,15 +14,24 @@ type history struct {
 	streak    int
 	flakiness flakiness
 	window    window
+	// backlog is how far the calls in flight have grown since the streak began.
+	// It is the one field that is written without the lock.
+	backlog atomic.Int64
+	// When answers are held up, a few quick errors overtake them and look like a
+	// streak. It shows nothing while most calls made meanwhile are still to end.
+	overtaking bool
 }
 
 // record counts a call, and returns the reason to trip, if there is one.
-func (h *history) record(cfg *Config, failed, slow bool) string {
+func (h *history) record(cfg *Config, outcome policy.Outcome, failed, slow bool) string {
 	if failed {
-		h.streak++
+		if h.streak++; h.streak == 1 {
+			h.backlog.Store(0)
+		}
 	} else {
 		h.flakiness, h.streak = h.flakiness.afterSuccess(h.streak), 0
 	}
+	h.overtaking = outcome == policy.Failed && h.backlog.Load() > int64(h.streak)
 	h.window.add(failed, slow)
 
 	limit := h.streakLimit(cfg)
@@ -38,7 +49,7 @@ func (h *history) record(cfg *Config, failed, slow bool) string {
 
 // streakLimit returns the length at which the streak under way trips, or zero.
 func (h *history) streakLimit(cfg *Config) int {
-	if h.streak > 0 && cfg.ConsecutiveFailures == 0 && cfg.FailureRate == 0 {
+	if h.streak > 0 && !h.overtaking && cfg.ConsecutiveFailures == 0 && cfg.FailureRate == 0 {
 		return h.flakiness.streakLimit()
 	}
 	return cfg.ConsecutiveFailures

@@ -97,6 +97,7 @@ func (b *Breaker) admitWhileNotClosed(timeout time.Duration) (policy.Permit, err
 func (b *Breaker) record(admitted phase, result policy.Result, slow bool) {
 	failed := result.Outcome.IsFailure() || result.Outcome == policy.Expired && b.usual.isWellPast(result.Latency)
 	counts := failed || result.Outcome.IsSuccess()
+	b.history.backlog.Add(-1)
 	if !counts && admitted.state() == Closed {
 		return
 	}
@@ -109,7 +110,7 @@ func (b *Breaker) record(admitted phase, result policy.Result, slow bool) {
 		return
 	}
 	if b.state() == Closed {
-		if reason := b.history.record(cfg, failed, slow); reason != "" {
+		if reason := b.history.record(cfg, result.Outcome, failed, slow); reason != "" {
 			b.trip(cfg, clock.Now(), reason)
 		}
 		return
