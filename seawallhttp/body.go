@@ -26,16 +26,20 @@ type body struct {
 
 	// One timer serves the whole body. It is left running between reads, and looks
 	// at readingSince when it fires, which is far cheaper than setting it for each.
-	mu                    sync.Mutex
-	timer                 *time.Timer
-	readingSince          clock.Instant // Zero between reads.
-	armed, stalled, ended bool
-	caller                context.Context // Set until it is watched, if it should be.
-	unwatch               func() bool
+	mu                            sync.Mutex
+	timer                         *time.Timer
+	readingSince                  clock.Instant // Zero between reads.
+	armed, looked, stalled, ended bool
+	caller                        context.Context // Set until it is watched, if it should be.
+	unwatch                       func() bool
 }
 
-// Most bodies end within this time, and so never pay for watching their context.
-const firstLook = 50 * time.Millisecond
+// Most bodies end within firstLook, and so never pay for watching their context,
+// nor for the clock: until then, a read is said to have begun recently.
+const (
+	firstLook               = 50 * time.Millisecond
+	recently  clock.Instant = 1
+)
 
 // start also sees to it that a body which is abandoned with its request frees
 // its permits. An upgraded one outlives the request, as it does in net/http.
@@ -112,7 +116,9 @@ func (b *body) beginRead() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.readingSince = clock.Now()
+	if b.readingSince = recently; b.looked {
+		b.readingSince = clock.Now()
+	}
 	if !b.armed && !b.ended {
 		b.timer.Reset(b.stall)
 		b.armed = true
@@ -141,6 +147,9 @@ func (b *body) watchCaller() {
 func (b *body) hasStalled() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.looked = true; b.readingSince == recently {
+		b.readingSince = clock.Now()
+	}
 	if b.armed = b.readingSince != 0 && !b.ended; !b.armed {
 		return false
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -46,8 +46,9 @@ var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTrippe
 
 func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, error) {
 	t, x := c.transport, new(exchange)
-	x.req, x.url = *c.req.WithContext(ctx), *c.req.URL
+	x.req = *c.req.WithContext(x.progress.watch(ctx, t, a, c.once))
 	req := &x.req
+	x.url = *req.URL // Many a base changes these two, though it should not.
 	req.URL, req.Header = &x.url, c.headerFor(x, a)
 
 	loan, err := c.upload.lend(req)
@@ -57,7 +58,6 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 	if err := t.prepare(req); err != nil {
 		return nil, c.upload.settle(loan, policy.Unsent(scrub(err, req.Header)), true)
 	}
-	x.progress.watch(req, t, a, c.once)
 
 	var resp *http.Response
 	if c.once {
@@ -87,17 +87,18 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 
 // headerFor copies the request's header, and adds the time that a has left.
 func (c *call) headerFor(x *exchange, a *seawall.Attempt) http.Header {
-	header := make(http.Header, len(c.req.Header)+1)
-	for key, values := range c.req.Header {
-		// A timeout that a proxy copied was meant for the proxy. Sent on, it would let
-		// any client make the dependency give up early, and so seem to fail.
-		if key != TimeoutHeader && key != envoyTimeoutHeader {
-			header[key] = slices.Clip(values) // So that Add cannot write to the caller's.
-		}
+	header := maps.Clone(c.req.Header)
+	if header == nil {
+		header = http.Header{}
 	}
+	// A timeout that a proxy copied was meant for the proxy. Sent on, it would let
+	// any client make the dependency give up early, and so seem to fail.
+	delete(header, envoyTimeoutHeader)
 	if deadline, ok := a.Deadline(); ok && !c.transport.OmitTimeoutHeader {
 		x.timeout[0] = formatTimeout(time.Until(deadline))
 		header[TimeoutHeader] = x.timeout[:]
+	} else {
+		delete(header, TimeoutHeader)
 	}
 	return header
 }

@@ -3,6 +3,7 @@ package seawallhttp
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"strconv"
 	"time"
@@ -71,7 +72,7 @@ func serve(p *seawall.Pipeline, next http.Handler, w http.ResponseWriter, r *htt
 	}, seawall.AtMostOnce())
 	attempt.Release(nil)
 	if err != nil && v.status == 0 {
-		refuse(caller, w, err)
+		refuse(w, err)
 	}
 }
 
@@ -165,23 +166,25 @@ func (v *visit) respond(status int) {
 }
 
 // refuse answers for a handler that did not. It says nothing of the cause, which
-// is the service's own business.
-func refuse(caller context.Context, w http.ResponseWriter, err error) {
-	status := http.StatusInternalServerError
-	switch {
-	case policy.IsShed(err):
+// is the service's own business. In an overload this is the hot path.
+func refuse(w http.ResponseWriter, err error) {
+	status, header := http.StatusInternalServerError, w.Header()
+	values := &[...]string{"text/plain; charset=utf-8", "1", ""} // One allocation for all three.
+	switch result := policy.Judge(context.Background(), err); {
+	case result.Outcome == policy.Refused:
 		status = http.StatusServiceUnavailable
-		if errors.Is(err, ratelimit.ErrLimited) {
+		if open, ok := errors.AsType[*breaker.OpenError](err); ok {
+			result.RetryAfter = time.Until(open.NextProbe) // Long past, if there is none.
+		} else if errors.Is(err, ratelimit.ErrLimited) {
 			status = http.StatusTooManyRequests
 		}
-		wait := policy.Judge(caller, err).RetryAfter
-		if open, ok := errors.AsType[*breaker.OpenError](err); ok && !open.NextProbe.IsZero() {
-			wait = time.Until(open.NextProbe)
-		}
-		w.Header().Set("Retry-After", strconv.FormatInt(roundUp(wait, time.Second), 10))
-		w.Header().Set(ShedHeader, "1")
+		values[2] = strconv.FormatInt(roundUp(result.RetryAfter, time.Second), 10)
+		header[ShedHeader], header["Retry-After"] = values[1:2:2], values[2:]
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		status = http.StatusGatewayTimeout
 	}
-	http.Error(w, http.StatusText(status), status)
+	delete(header, "Content-Length") // The handler may have set it.
+	header["Content-Type"] = values[:1:1]
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, http.StatusText(status)+"\n")
 }

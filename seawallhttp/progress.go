@@ -1,8 +1,8 @@
 package seawallhttp
 
 import (
+	"context"
 	"fmt"
-	"net/http"
 	"net/http/httptrace"
 	"sync"
 	"sync/atomic"
@@ -30,7 +30,7 @@ type progress struct {
 	asked, connected, stopped bool
 }
 
-func (p *progress) watch(req *http.Request, t *Transport, a *seawall.Attempt, once bool) {
+func (p *progress) watch(ctx context.Context, t *Transport, a *seawall.Attempt, once bool) context.Context {
 	p.attempt = a
 	if once || t.ConnectTimeout > 0 {
 		p.trace.GetConn = func(string) { p.enter(&p.asked, t.ConnectTimeout, errConnectTimeout) }
@@ -44,7 +44,7 @@ func (p *progress) watch(req *http.Request, t *Transport, a *seawall.Attempt, on
 	if t.SendTimeout > 0 || t.FirstByteTimeout > 0 {
 		p.trace.WroteRequest = func(httptrace.WroteRequestInfo) { p.enter(&p.connected, t.FirstByteTimeout, errFirstByteTimeout) }
 	}
-	*req = *req.WithContext(httptrace.WithClientTrace(req.Context(), &p.trace))
+	return httptrace.WithClientTrace(ctx, &p.trace)
 }
 
 // enter ends the last phase's timeout and starts the next one's.
