@@ -25,6 +25,7 @@ type Attempt struct {
 	kept     bool
 	released bool
 	finished bool               // Release was called.
+	after    func()             // Takes the place of the timeouts; see After.
 	endRace  context.CancelFunc // Set if the attempt was hedged.
 }
 
@@ -75,7 +76,16 @@ func (a *Attempt) start(c *terms, deadline clock.Instant) (ctx context.Context) 
 	return ctx
 }
 
-func (a *Attempt) expire() { a.cancel(timeout.ErrExceeded) }
+func (a *Attempt) expire() {
+	a.mu.Lock()
+	after := a.after
+	a.mu.Unlock()
+	if after == nil {
+		a.cancel(timeout.ErrExceeded)
+	} else {
+		after()
+	}
+}
 
 // After an answer our deadline no longer applies, so it explains nothing.
 func (a *Attempt) explain(c *terms, deadline clock.Instant, err error) error {
@@ -131,6 +141,21 @@ func (a *Attempt) isKept() bool {
 // own. It releases nothing.
 func (a *Attempt) Cancel(cause error) { a.cancel(cause) }
 
+// After calls f on another goroutine after d, unless Release or another After
+// comes first. It is for a limit of your own on the lasting work, and borrows
+// the timer of the timeouts, so call it only once Hold has returned.
+func (a *Attempt) After(d time.Duration, f func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch a.after = f; {
+	case a.finished:
+	case a.timer == nil:
+		a.timer = time.AfterFunc(d, a.expire)
+	default:
+		a.timer.Reset(d)
+	}
+}
+
 // Release reports how the work ended, gives the permits back, and ends the
 // attempt's context. Only the first call counts, and a nil Attempt does nothing.
 func (a *Attempt) Release(err error) {
@@ -151,6 +176,9 @@ func (a *Attempt) finish() {
 	a.cancel(nil)
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.after != nil {
+		a.disarm()
+	}
 	if a.finished = true; a.endRace != nil {
 		a.endRace()
 	}

@@ -239,3 +239,27 @@ func TestNothingIsHedgedUnaskedOrUnderStrain(t *testing.T) {
 		})
 	}
 }
+
+func TestAfterRunsOnceItsTimeHasComeUnlessReleased(t *testing.T) {
+	for _, limits := range []*timeout.Config{nil, {Total: time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			p, err := seawall.New("test", seawall.Config{Timeout: limits})
+			require.NoError(t, err)
+			ctx, attempt, err := seawall.Hold(t.Context(), p, func(ctx context.Context, _ *seawall.Attempt) (context.Context, error) { return ctx, nil })
+			require.NoError(t, err)
+
+			start, ran := time.Now(), make(chan time.Duration, 3)
+			note := func() { ran <- time.Since(start) }
+			attempt.After(time.Minute, note)
+			attempt.After(time.Hour, note)
+			assert.Equal(t, time.Hour, <-ran)
+			require.NoError(t, ctx.Err())
+
+			attempt.After(time.Minute, note)
+			attempt.Release(nil)
+			attempt.After(time.Second, note)
+			time.Sleep(time.Hour)
+			assert.Empty(t, ran)
+		})
+	}
+}

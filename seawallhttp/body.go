@@ -24,10 +24,9 @@ type body struct {
 	stall    time.Duration // None unless positive.
 	upgraded bool
 
-	// One timer serves the whole body. It is left running between reads, and looks
+	// The attempt's timer serves the whole body. It is left running between reads, and looks
 	// at readingSince when it fires, which is far cheaper than setting it for each.
 	mu                            sync.Mutex
-	timer                         *time.Timer
 	readingSince                  clock.Instant // Zero between reads.
 	armed, looked, stalled, ended bool
 	caller                        context.Context // Set until it is watched, if it should be.
@@ -53,7 +52,13 @@ func (b *body) start(caller context.Context) {
 	if b.stall > 0 {
 		wait = min(wait, b.stall)
 	}
-	b.timer, b.armed = time.AfterFunc(wait, b.look), true
+	b.lookIn(wait)
+}
+
+// lookIn needs mu.
+func (b *body) lookIn(d time.Duration) {
+	b.attempt.After(d, b.look)
+	b.armed = true
 }
 
 func (b *body) Read(p []byte) (int, error) {
@@ -101,9 +106,6 @@ func (b *body) end() bool {
 		return false
 	}
 	b.ended = true
-	if b.armed {
-		b.timer.Stop()
-	}
 	if b.unwatch != nil {
 		b.unwatch()
 	}
@@ -120,8 +122,7 @@ func (b *body) beginRead() {
 		b.readingSince = clock.Now()
 	}
 	if !b.armed && !b.ended {
-		b.timer.Reset(b.stall)
-		b.armed = true
+		b.lookIn(b.stall)
 	}
 }
 
@@ -154,7 +155,7 @@ func (b *body) hasStalled() bool {
 		return false
 	}
 	if left := b.stall - clock.Now().Sub(b.readingSince); left > 0 {
-		b.timer.Reset(left)
+		b.lookIn(left)
 		return false
 	}
 	b.stalled = true
