@@ -80,7 +80,7 @@ func newBackend(t *testing.T) *backend {
 		if b.flaky.Add(1) < 3 {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
-		w.Write(body)
+		_, _ = w.Write(body)
 	})
 	mux.HandleFunc("/broken", func(w http.ResponseWriter, _ *http.Request) {
 		b.broken.Add(1)
@@ -94,12 +94,12 @@ func newBackend(t *testing.T) *backend {
 	})
 	mux.HandleFunc("/deadline", func(w http.ResponseWriter, r *http.Request) {
 		deadline, _ := r.Context().Deadline()
-		io.WriteString(w, time.Until(deadline).String())
+		_, _ = io.WriteString(w, time.Until(deadline).String())
 	})
 	mux.HandleFunc("/events", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")
 		for r.Context().Err() == nil {
-			io.WriteString(w, "data: tick\n")
+			_, _ = io.WriteString(w, "data: tick\n")
 			w.(http.Flusher).Flush()
 			time.Sleep(50 * time.Millisecond)
 		}

@@ -22,18 +22,18 @@ import (
 )
 
 func ExampleNewTransport() {
-	server := httptest.NewServer(inTurn(answering(http.StatusServiceUnavailable), answering(http.StatusOK)))
-	defer server.Close()
-
 	billing, err := seawall.New("billing", seawall.Defaults())
 	if err != nil {
 		log.Fatal(err)
 	}
 	client := &http.Client{Transport: seawallhttp.NewTransport(http.DefaultTransport, billing)}
 
+	server := httptest.NewServer(inTurn(answering(http.StatusServiceUnavailable), answering(http.StatusOK)))
+	defer server.Close()
 	resp, err := client.Get(server.URL)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer resp.Body.Close()
 	fmt.Println(resp.Status, "after", billing.Snapshot().Retries, "retry")
@@ -52,7 +52,8 @@ func ExampleIdempotent() {
 
 	resp, err := client.Do(req)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer resp.Body.Close()
 	fmt.Println(resp.Status)
@@ -74,7 +75,8 @@ func ExampleClassify() {
 
 	resp, err := (&http.Client{Transport: transport}).Get(server.URL)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer resp.Body.Close()
 	fmt.Println(resp.Status)
@@ -118,9 +120,6 @@ func ExamplePool() {
 }
 
 func ExampleTransport_hedging() {
-	server := httptest.NewServer(inTurn(hanging, answering(http.StatusOK)))
-	defer server.Close()
-
 	cfg := seawall.Defaults()
 	cfg.Hedge = &hedge.Config{Delay: 50 * time.Millisecond}
 	prices, err := seawall.New("prices", cfg)
@@ -130,9 +129,12 @@ func ExampleTransport_hedging() {
 	transport := seawallhttp.NewTransport(http.DefaultTransport, prices)
 	transport.Hedge = true
 
+	server := httptest.NewServer(inTurn(hanging, answering(http.StatusOK)))
+	defer server.Close()
 	resp, err := (&http.Client{Transport: transport}).Get(server.URL)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer resp.Body.Close()
 	fmt.Println(resp.Status, "hedged:", prices.Snapshot().Hedges > 0)

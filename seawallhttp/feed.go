@@ -29,7 +29,7 @@ func (f *feed) Read(p []byte) (int, error) {
 	n, err := f.ReadCloser.Read(p)
 	f.waited.Add(int64(clock.Now().Sub(start)))
 	f.readingSince.Store(0)
-	if err != nil && err != io.EOF && !f.closed.Load() { //nolint:errorlint // A reader returns it bare.
+	if err != nil && err != io.EOF && !f.closed.Load() {
 		f.broken.Store(true)
 	}
 	return n, err

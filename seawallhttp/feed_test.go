@@ -52,8 +52,8 @@ func TestBadSenderCannotOpenAServersBreaker(t *testing.T) {
 			if _, err := io.ReadAll(r.Body); err == nil {
 				<-r.Context().Done()
 			}
-			w.WriteHeader(500)
-		})(w, httptest.NewRequest("PUT", "/", body))
+			w.WriteHeader(http.StatusInternalServerError)
+		})(w, httptest.NewRequest(http.MethodPut, "/", body))
 		assert.Equal(t, 500, w.Code)
 		assert.Empty(t, w.Header())
 		assert.Equal(t, want, p.Breaker().State())

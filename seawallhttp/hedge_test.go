@@ -65,7 +65,7 @@ func TestLosersResponseIsClosedAndLeavesTheRequestAlone(t *testing.T) {
 			time.Sleep(time.Second)
 			body := oneShotOf("answer")
 			bodies <- body
-			return &http.Response{StatusCode: 200, Body: body}, nil
+			return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
 		}), p)
 		transport.Hedge = true
 		req := get(t, "http://stub.test")

@@ -150,7 +150,7 @@ func answering(status int, header ...string) http.HandlerFunc {
 			w.Header().Set(header[i], header[i+1])
 		}
 		w.WriteHeader(status)
-		io.WriteString(w, "the body")
+		_, _ = io.WriteString(w, "the body")
 	}
 }
 
@@ -170,7 +170,7 @@ func hanging(_ http.ResponseWriter, r *http.Request) {
 func resetting(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 
 func flush(w http.ResponseWriter, text string) {
-	io.WriteString(w, text)
+	_, _ = io.WriteString(w, text)
 	w.(http.Flusher).Flush()
 }
 

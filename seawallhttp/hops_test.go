@@ -30,8 +30,8 @@ func relay(t *testing.T, next *site, p *seawall.Pipeline) http.HandlerFunc {
 		if err == nil {
 			resp.Body.Close()
 		}
-		if err != nil || resp.StatusCode != 200 {
-			w.WriteHeader(500)
+		if err != nil || resp.StatusCode != http.StatusOK {
+			w.WriteHeader(http.StatusInternalServerError)
 		}
 	})
 }
@@ -41,7 +41,7 @@ func TestAttemptsDoNotMultiplyAlongAChain(t *testing.T) {
 		c := on.serve(t, behind(pipelineOf(t, seawall.Config{}), func(w http.ResponseWriter, r *http.Request) {
 			_, hasDeadline := r.Context().Deadline()
 			assert.True(t, hasDeadline)
-			w.WriteHeader(500)
+			w.WriteHeader(http.StatusInternalServerError)
 		}))
 		b := on.serve(t, relay(t, c, pipelineOf(t, seawall.Defaults())))
 		a := on.serve(t, relay(t, b, pipelineOf(t, seawall.Defaults())))

@@ -29,7 +29,7 @@ import (
 
 // visit calls handler directly, with the given header.
 func visit(handler http.HandlerFunc, header ...string) *httptest.ResponseRecorder {
-	w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil)
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 	for i := 0; i < len(header); i += 2 {
 		r.Header.Set(header[i], header[i+1])
 	}
@@ -192,12 +192,12 @@ func TestEachWayToRespondDisarmsTheDeadline(t *testing.T) {
 		act      func(http.ResponseWriter)
 		responds bool
 	}{
-		"header":      {func(w http.ResponseWriter) { w.WriteHeader(201) }, true},
-		"write":       {func(w http.ResponseWriter) { w.Write([]byte("x")) }, true},
+		"header":      {func(w http.ResponseWriter) { w.WriteHeader(http.StatusCreated) }, true},
+		"write":       {func(w http.ResponseWriter) { _, _ = w.Write([]byte("x")) }, true},
 		"flush":       {func(w http.ResponseWriter) { _ = http.NewResponseController(w).Flush() }, true},
 		"copy":        {func(w http.ResponseWriter) { _, _ = io.CopyN(w, filler{}, 1000) }, true},
 		"failed copy": {func(w http.ResponseWriter) { _, _ = io.Copy(w, iotest.ErrReader(io.ErrClosedPipe)) }, false},
-		"early hints": {func(w http.ResponseWriter) { w.WriteHeader(103) }, false},
+		"early hints": {func(w http.ResponseWriter) { w.WriteHeader(http.StatusEarlyHints) }, false},
 		"no hijack":   {func(w http.ResponseWriter) { _, _, _ = w.(http.Hijacker).Hijack() }, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -232,7 +232,7 @@ func TestUpgradedConnectionOutlivesItsContextAndEveryTimeout(t *testing.T) {
 		s := inMemory(t, behind(inbound, func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := w.(http.Hijacker).Hijack()
 			defer conn.Close()
-			io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
 			_, _ = io.Copy(conn, conn)
 		}))
 		ctx, cancel := context.WithCancel(t.Context())
@@ -245,7 +245,7 @@ func TestUpgradedConnectionOutlivesItsContextAndEveryTimeout(t *testing.T) {
 		cancel()
 		time.Sleep(time.Hour)
 
-		io.WriteString(resp.Body.(io.Writer), "ping\n")
+		_, _ = io.WriteString(resp.Body.(io.Writer), "ping\n")
 		lines := bufio.NewReader(resp.Body)
 		line, _ := lines.ReadString('\n')
 		assert.Equal(t, "ping\n", line)
@@ -266,7 +266,7 @@ func TestUploadedFilesAreRemoved(t *testing.T) {
 	file, _ := parts.CreateFormFile("file", "name")
 	_, err := io.CopyN(file, filler{}, 1000)
 	require.NoError(t, errors.Join(err, parts.Close()))
-	r := httptest.NewRequest("POST", "/", &form)
+	r := httptest.NewRequest(http.MethodPost, "/", &form)
 	r.Header.Set("Content-Type", parts.FormDataContentType())
 	files := func() int { entries, _ := os.ReadDir(dir); return len(entries) }
 

@@ -44,7 +44,7 @@ func scripted(t *testing.T, replies ...func(stream uint32) []byte) (s *site, rec
 		defer close(out)
 		go func() {
 			for reply := range out {
-				conn.Write(reply)
+				_, _ = conn.Write(reply)
 			}
 		}()
 		out <- frame(settingsFrame, 0, 0)

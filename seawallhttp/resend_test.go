@@ -39,7 +39,7 @@ func (s *site) failDials(fails func(dial int64) bool) {
 
 func echoing(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	w.Write(body)
+	_, _ = w.Write(body)
 }
 
 func TestPostWithoutAKeyIsSentOnce(t *testing.T) {
@@ -125,7 +125,7 @@ func TestOnlySafeRequestsAreResent(t *testing.T) {
 				s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
 					body, _ := io.ReadAll(r.Body)
 					assert.Equal(t, "whole", string(body))
-					w.WriteHeader(503)
+					w.WriteHeader(http.StatusServiceUnavailable)
 				})
 				fetch(t, s.through(patient(t)), c.mark(request(t.Context(), c.method, s.url, strings.NewReader("whole"))))
 				assert.EqualValues(t, c.sent, s.hits.Load())
@@ -176,7 +176,7 @@ func TestMemoryDoesNotDependOnTheSizeOfABody(t *testing.T) {
 	}
 	transport := seawallhttp.NewTransport(stub(func(req *http.Request) (*http.Response, error) {
 		defer req.Body.Close()
-		return &http.Response{StatusCode: 200, Body: io.NopCloser(io.LimitReader(filler{}, pump(req.Body)))}, nil
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(io.LimitReader(filler{}, pump(req.Body)))}, nil
 	}), patient(t))
 
 	var before, after runtime.MemStats
@@ -240,7 +240,7 @@ func TestPrepareRunsForEachAttemptOnACopy(t *testing.T) {
 		var seen []string
 		s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
 			seen = append(seen, r.Header.Get("Signature")+" "+r.URL.RawQuery)
-			w.WriteHeader(500)
+			w.WriteHeader(http.StatusInternalServerError)
 		})
 		transport, signed := s.through(patient(t)), 0
 		transport.Prepare = func(req *http.Request) error {

@@ -45,7 +45,7 @@ func TestDiscardedBodyCannotHoldUpTheRetry(t *testing.T) {
 	stalled := func(w http.ResponseWriter, r *http.Request) { flush(w, "x"); hanging(w, r) }
 	for _, rest := range []http.HandlerFunc{endless, stalled} {
 		synctest.Test(t, func(t *testing.T) {
-			s := inMemory(t, inTurn(func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(503); rest(w, r) }, answering(200)))
+			s := inMemory(t, inTurn(func(w http.ResponseWriter, r *http.Request) { w.WriteHeader(http.StatusServiceUnavailable); rest(w, r) }, answering(200)))
 			start := time.Now()
 			assert.Equal(t, 200, statusOf(t, s.through(patient(t)), get(t, s.url)))
 			assert.Less(t, time.Since(start), 110*time.Millisecond)
@@ -240,7 +240,7 @@ func TestResponseThatOurTimeoutProvokedIsNoSuccess(t *testing.T) {
 		body := oneShotOf("")
 		_, err := seawallhttp.NewTransport(stub(func(req *http.Request) (*http.Response, error) {
 			<-req.Context().Done()
-			return &http.Response{StatusCode: 200, Body: body}, nil
+			return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
 		}), patient(t)).RoundTrip(post(t, "http://stub.test"))
 		require.ErrorIs(t, err, timeout.ErrExceeded)
 		assert.EqualValues(t, 1, body.closes.Load())
@@ -324,7 +324,7 @@ func TestNoSecretReachesAnErrorOrAnEvent(t *testing.T) {
 		return http1.serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := w.(http.Hijacker).Hijack()
 			defer conn.Close()
-			io.WriteString(conn, reply)
+			_, _ = io.WriteString(conn, reply)
 		})
 	}
 	failing := func(format string) http.RoundTripper {
@@ -335,7 +335,7 @@ func TestNoSecretReachesAnErrorOrAnEvent(t *testing.T) {
 	ordinary := http1.serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Set-Cookie", secret)
 		w.Header().Set("Retry-After", secret)
-		http.Error(w, secret, 500)
+		http.Error(w, secret, http.StatusInternalServerError)
 	})
 	for _, c := range []struct {
 		*site

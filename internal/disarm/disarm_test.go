@@ -15,13 +15,13 @@ import (
 
 type key struct{}
 
-func grandchild(t *testing.T, ctx context.Context) context.Context {
+func grandchild(ctx context.Context, t *testing.T) context.Context {
 	child, cancel := context.WithCancel(context.WithValue(ctx, key{}, 1))
 	t.Cleanup(cancel)
 	return child
 }
 
-func inASecond(t *testing.T, parent context.Context) *disarm.Context {
+func inASecond(parent context.Context, t *testing.T) *disarm.Context {
 	ctx, cancel := disarm.WithDeadline(parent, time.Now().Add(time.Second))
 	t.Cleanup(cancel)
 	return ctx
@@ -30,8 +30,8 @@ func inASecond(t *testing.T, parent context.Context) *disarm.Context {
 func TestDescendantsEndWithDeadlineExceeded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		ctx := inASecond(t, t.Context())
-		child := grandchild(t, ctx)
+		ctx := inASecond(t.Context(), t)
+		child := grandchild(ctx, t)
 		deadline, _ := child.Deadline()
 		assert.Equal(t, start.Add(time.Second), deadline)
 
@@ -50,8 +50,8 @@ func TestDisarmedContextKeepsOnlyItsParentsDeadline(t *testing.T) {
 		start := time.Now()
 		parent, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		ctx := inASecond(t, parent)
-		child := grandchild(t, ctx)
+		ctx := inASecond(parent, t)
+		child := grandchild(ctx, t)
 		ctx.Disarm()
 		deadline, _ := child.Deadline()
 		assert.Equal(t, start.Add(time.Hour), deadline)
@@ -66,11 +66,11 @@ func TestParentsEndShowsAtOnceWithItsCause(t *testing.T) {
 	parent, cancel := context.WithCancelCause(t.Context())
 	ctx, stop := disarm.WithDeadline(parent, time.Now().Add(time.Hour))
 	defer stop()
-	child := grandchild(t, ctx)
+	child := grandchild(ctx, t)
 	cancel(gone)
 	assert.Equal(t, context.Canceled, ctx.Err())
 	assert.Equal(t, gone, context.Cause(child))
-	assert.Equal(t, gone, context.Cause(inASecond(t, parent)))
+	assert.Equal(t, gone, context.Cause(inASecond(parent, t)))
 }
 
 func TestPastDeadlineEndsItAtOnce(t *testing.T) {
@@ -82,7 +82,7 @@ func TestPastDeadlineEndsItAtOnce(t *testing.T) {
 
 func TestCancelEndsItAndItsChildren(t *testing.T) {
 	ctx, cancel := disarm.WithDeadline(context.Background(), time.Now().Add(time.Hour))
-	child := grandchild(t, ctx)
+	child := grandchild(ctx, t)
 	cancel()
 	assert.Equal(t, context.Canceled, child.Err())
 }
@@ -92,7 +92,7 @@ func TestChildrenCostNoGoroutine(t *testing.T) {
 	defer cancel()
 	before := runtime.NumGoroutine()
 	for range 100 {
-		grandchild(t, ctx)
+		grandchild(ctx, t)
 	}
 	assert.LessOrEqual(t, runtime.NumGoroutine(), before)
 }

@@ -1,9 +1,11 @@
 // Overload measures what the middleware saves of an overloaded server. It runs
 // wrk against a handler on loopback at three times the handler's capacity, with
-// and without the middleware, and counts the answers that came in time.
+// and without the middleware, and counts the answers that came in time. It fails
+// if the middleware keeps less than 90% of the capacity.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -25,8 +27,7 @@ const (
 	serviceTime = 50 * time.Millisecond
 	capacity    = workers * float64(time.Second/serviceTime)
 	inTime      = 500 * time.Millisecond
-
-	warmup, window = 5 * time.Second, 10 * time.Second
+	floor       = 90 // The percentage of capacity that the middleware must keep.
 
 	// wrk waits for each answer before it asks again. Each connection pauses for
 	// 1 s on average, and there are a few extra to make up for the waiting.
@@ -46,10 +47,11 @@ var setups = []struct {
 	}},
 }
 
-type counts struct{ offered, timely, late atomic.Int64 }
+// A result holds percentages of capacity.
+type result struct{ offered, timely, late float64 }
 
-func measure(inbound *seawall.Config, script string) (*counts, error) {
-	var c counts
+func measure(inbound *seawall.Config, warmup, window time.Duration) (result, error) {
+	var c struct{ offered, timely, late atomic.Int64 }
 	from := time.Now().Add(warmup)
 	count := func(n *atomic.Int64) {
 		if since := time.Since(from); since >= 0 && since < window {
@@ -68,7 +70,7 @@ func measure(inbound *seawall.Config, script string) (*counts, error) {
 	if inbound != nil {
 		p, err := seawall.New("inbound", *inbound)
 		if err != nil {
-			return nil, err
+			return result{}, err
 		}
 		handler = seawallhttp.Middleware(p)(handler)
 	}
@@ -85,33 +87,36 @@ func measure(inbound *seawall.Config, script string) (*counts, error) {
 	}))
 	defer server.Close()
 
-	wrk := exec.Command("wrk", "-t1", "-c"+strconv.Itoa(connections), "-d"+(warmup+window).String(), "-s", script, server.URL)
-	wrk.Stderr = os.Stderr
-	return &c, wrk.Run()
-}
-
-func run() error {
 	script, err := os.CreateTemp("", "pacing-*.lua")
 	if err != nil {
-		return err
+		return result{}, err
 	}
 	defer os.Remove(script.Name())
 	defer script.Close()
-	if _, err := script.WriteString(pacing); err != nil {
-		return err
+	if _, err = script.WriteString(pacing); err != nil {
+		return result{}, err
 	}
+	wrk := exec.Command("wrk", "-t1", "-c"+strconv.Itoa(connections), "-d"+(warmup+window).String(), "-s", script.Name(), server.URL)
+	wrk.Stderr = os.Stderr
+	err = wrk.Run()
+	share := func(n *atomic.Int64) float64 { return 100 * float64(n.Load()) / window.Seconds() / capacity }
+	return result{share(&c.offered), share(&c.timely), share(&c.late)}, err
+}
 
+func run() (missed error) {
 	fmt.Printf("Capacity is %.0f requests a second; in time is within %v. Figures are shares of capacity.\n\n", capacity, inTime)
 	fmt.Printf("%-18s %8s %8s %8s\n", "", "offered", "in time", "late")
-	share := func(n *atomic.Int64) float64 { return 100 * float64(n.Load()) / window.Seconds() / capacity }
 	for _, setup := range setups {
-		c, err := measure(setup.inbound, script.Name())
+		r, err := measure(setup.inbound, 5*time.Second, 10*time.Second)
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%-18s %7.0f%% %7.1f%% %7.1f%%\n", setup.name, share(&c.offered), share(&c.timely), share(&c.late))
+		fmt.Printf("%-18s %7.0f%% %7.1f%% %7.1f%%\n", setup.name, r.offered, r.timely, r.late)
+		if setup.inbound != nil && r.timely < floor {
+			missed = errors.Join(missed, fmt.Errorf("the %s kept less than %d%% of capacity", setup.name, floor))
+		}
 	}
-	return nil
+	return missed
 }
 
 func main() {
