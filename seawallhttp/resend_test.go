@@ -311,6 +311,18 @@ func TestRequestThatCanNeverWorkIsTriedOnce(t *testing.T) {
 	assert.ErrorContains(t, err, "no URL")
 }
 
+func TestRequestThatHTTP2CannotCarryIsTriedOnce(t *testing.T) {
+	s := http2TLS.serve(t, answering(200))
+	fetch(t, s.base, get(t, s.url)) // This learns the server's limits.
+	for key, value := range map[string]string{"Upgrade": "h2c", "Connection": "odd", "Transfer-Encoding": "gzip", "Cookie": strings.Repeat("x", 2<<20)} {
+		p, req := patient(t), get(t, s.url)
+		req.Header.Set(key, value)
+		_, err := s.through(p).RoundTrip(req)
+		require.Error(t, err, key)
+		assert.Equal(t, 1, attempts(p, policy.Denied), key)
+	}
+}
+
 func TestOneRequestCanHaveItsOwnTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := inMemory(t, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Hour) })
