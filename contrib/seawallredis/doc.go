@@ -7,6 +7,5 @@
 // instance goes on alone with its last share of each rate limit, and it rejoins
 // by itself.
 //
-// Pipelines are matched by name. A single server, Sentinel and Cluster all work,
-// from Redis 5.
+// Pipelines are matched by name. A single server, Sentinel and Cluster all work.
 package seawallredis

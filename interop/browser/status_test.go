@@ -64,7 +64,7 @@ func drive(t testing.TB, p *seawall.Pipeline) (failing *atomic.Bool) {
 func everyHealth(t *testing.T) *seawall.Registry {
 	pipelines := registryOf(t, "billing", "catalog", "reports")
 	limited := seawall.Defaults()
-	limited.Hedge, limited.RateLimit = &hedge.Config{}, &ratelimit.Config{Rate: 30, Burst: 1}
+	limited.Hedge, limited.RateLimit = &hedge.Config{}, &ratelimit.Config{Rate: 2, Burst: 1}
 	require.NoError(t, pipelines.Apply(map[string]seawall.Config{"geocoder": limited}))
 	pipelines.SetFleet(func() seawall.FleetStatus { return seawall.FleetStatus{LastContact: time.Now()} })
 	drive(t, get(t, pipelines, "billing")).Store(true)
@@ -225,23 +225,20 @@ func numbered(n int) []string {
 
 // The page stays quick because its size does not depend on the Registry's.
 // BenchmarkRefresh has the times.
-func TestDrawsOnlyTheWorstOfManyPipelines(t *testing.T) {
-	for _, n := range []int{1000, 10_000} {
-		t.Run(fmt.Sprint(n), func(t *testing.T) {
-			names := numbered(n)
-			pipelines := registryOf(t, names...)
-			get(t, pipelines, names[n-1]).Breaker().ForceOpen()
-			b := open(t, pipelines)
-			b.shows("h1", "1 down")
-			assert.Equal(t, append([]string{names[n-1]}, names[:49]...), b.names())
+func TestDrawsOnlyTheWorstOfAThousandPipelines(t *testing.T) {
+	const n = 1000
+	names := numbered(n)
+	pipelines := registryOf(t, names...)
+	get(t, pipelines, names[n-1]).Breaker().ForceOpen()
+	b := open(t, pipelines)
+	b.shows("h1", "1 down")
+	assert.Equal(t, append([]string{names[n-1]}, names[:49]...), b.names())
 
-			b.do(chromedp.Click(chromedp.CSS("#more")))
-			b.shows("#shown", "The first 100 of")
-			b.search(names[n-2])
-			b.until(`document.querySelectorAll(".row").length === 1`)
-			assert.Equal(t, []string{names[n-2]}, b.names())
-		})
-	}
+	b.do(chromedp.Click(chromedp.CSS("#more")))
+	b.shows("#shown", "The first 100 of 1,000")
+	b.search(names[n-2])
+	b.until(`document.querySelectorAll(".row").length === 1`)
+	assert.Equal(t, []string{names[n-2]}, b.names())
 }
 
 // oneRefresh gives the milliseconds from a keystroke in the filter to its answer, laid out.

@@ -3,7 +3,7 @@
 -- expected to spend; a report settles the difference.
 local key, holders = KEYS[1], KEYS[2]
 local horizon = report.horizon
-local brim = report.burst + 0.1 * horizon
+local brim = report.burst + 0.05 * horizon
 
 local fleet = get(key, 'fleet')
   or {version = now, at = now, tokens = report.version == 0 and brim or 0, want = 0, lease = 0, spending = 0}
