@@ -3,6 +3,7 @@ package seawall_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -206,4 +207,65 @@ func TestRefusalTravelsUp(t *testing.T) {
 		require.NoError(t, err)
 		assert.False(t, watch.Seen(), "a fallback answered it")
 	})
+}
+
+// An errgroup cancels with its first error as the cause, and net/http returns that cause.
+func returnsTheCause(ctx context.Context) error {
+	<-ctx.Done()
+	return fmt.Errorf("get: %w", context.Cause(ctx))
+}
+
+func TestMarksOnTheCauseOfACancellationBelongToAnotherCall(t *testing.T) {
+	for name, enter := range entryPoints {
+		for _, mark := range []func(error) error{policy.Permanent, policy.Unsent, policy.Shed} {
+			synctest.Test(t, func(t *testing.T) {
+				s := newSubject(t, fixed())
+				s.Breaker().OpenFor(0, "to probe")
+				err := enter(s.Pipeline, seawall.AtMostOnce()).CancelAfter(ms, mark(fake.ErrDown), returnsTheCause)
+				failed, _ := errors.AsType[*seawall.Error](err)
+				assert.True(t, failed.MaybeSent, name)
+				assert.EqualValues(t, 1, s.Snapshot().Calls[policy.Canceled], name)
+				assert.Equal(t, breaker.HalfOpen, s.Breaker().State(), name)
+			})
+		}
+	}
+}
+
+func TestAnotherCallsDenialForgetsNoCachedValue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSubject(t, fixed())
+		cache, err := fallback.NewCache[string, int](fallback.CacheConfig{})
+		require.NoError(t, err)
+		cached := fake.Runner(func(ctx context.Context, fn fake.Func) error {
+			_, err := seawall.DoOr(ctx, s.Pipeline, fake.Script(fn).Get, cache.For("k"))
+			return err
+		})
+		require.NoError(t, cached.Call(fake.Succeed))
+		notFound := policy.Permanent(errors.New("no such user"))
+		for _, fn := range []fake.Func{fake.Hang, returnsTheCause} {
+			require.ErrorIs(t, cached.CancelAfter(ms, notFound, fn), notFound)
+			assert.Equal(t, 1, cache.Len())
+		}
+
+		forbidden := policy.Permanent(errors.New("forbidden"))
+		require.ErrorIs(t, cached.CancelAfter(ms, notFound, fake.Deaf(2*ms, forbidden)), forbidden)
+		assert.Zero(t, cache.Len(), "its own denial still counts")
+	})
+}
+
+func TestCallWithAFallbackAndAnEndedContextFailsLikeAnyOther(t *testing.T) {
+	s, get := newSubject(t, fixed()), fake.Script(fake.Panic).Get
+	cancelled, cancel := context.WithCancelCause(t.Context())
+	cancel(&seawall.Error{Pipeline: "another", MaybeSent: true, Err: fake.ErrDown})
+	_, err := seawall.DoOr(cancelled, s.Pipeline, get, fallback.Value(1))
+	failed, _ := errors.AsType[*seawall.Error](err)
+	assert.Equal(t, "billing", failed.Pipeline)
+	assert.False(t, failed.MaybeSent)
+
+	expired, stop := context.WithTimeout(t.Context(), -1)
+	defer stop()
+	res, err := seawall.DoOr(expired, s.Pipeline, get, fallback.Value(1))
+	require.NoError(t, err)
+	assert.ErrorAs(t, res.Cause, &failed)
+	assert.Equal(t, []string{"failure", "failure", "fallback"}, s.events.Names())
 }

@@ -23,11 +23,18 @@ func DoOr[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, 
 	if p == nil || p.plan.Load() == nil {
 		return fallback.Result[T]{}, errNilPipeline
 	}
+	c := call{hasFallback: true}
 	result, err := fallback.Do(ctx, func(ctx context.Context) (value T, err error) {
-		c := call{hasFallback: true}
 		err = c.run(ctx, p, keepingValue(&value, fn), opts)
 		return value, err
 	}, fb)
+	if c.plan == nil && !check.IsMisuse(err) { // ctx had ended, so no call began. It fails all the same.
+		if failure := c.begin(ctx, p, false, opts); result.Degraded && !check.IsMisuse(failure) {
+			result.Cause = failure
+		} else {
+			result, err = fallback.Result[T]{}, failure
+		}
+	}
 	switch {
 	case result.Degraded:
 		p.counters.degraded.Add(1)

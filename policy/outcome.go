@@ -62,8 +62,8 @@ func (r Result) Retryable() bool {
 }
 
 // Judge decides what the error of an attempt means. ctx is the caller's
-// context, not the attempt's. Latency and Timeout are left for the caller to
-// fill in.
+// context, not the attempt's; marks on the cause that ended it are ignored.
+// Latency and Timeout are left for the caller to fill in.
 func Judge(ctx context.Context, err error) Result {
 	if err == nil {
 		return Result{}
@@ -73,8 +73,15 @@ func Judge(ctx context.Context, err error) Result {
 
 func judgeError(ctx context.Context, err error) Result {
 	m := marksOf(err)
-	r := Result{NoRetry: m.has(noRetry), Unsent: m.has(unsent), RetryAfter: m.after}
 	ended := ctx.Err()
+	if ended != nil {
+		// An errgroup cancels with another call's error as the cause, and clients
+		// return that cause. Its marks say nothing of this attempt.
+		if cause := context.Cause(ctx); errors.Is(err, cause) {
+			m.flags &^= marksOf(cause).flags
+		}
+	}
+	r := Result{NoRetry: m.has(noRetry), Unsent: m.has(unsent), RetryAfter: m.after}
 	switch {
 	case m.has(permanent):
 		r.Outcome = Denied
