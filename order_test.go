@@ -181,6 +181,34 @@ func TestHurriedCallersShareDoesNotOpenTheBreaker(t *testing.T) {
 	})
 }
 
+func TestHurriedCallersOpenNoBreakerOutsideAShareOrAReserve(t *testing.T) {
+	for _, limits := range []timeout.Config{{Share: 0.5}, {Reserve: 30 * ms}, {Reserve: time.Second}} {
+		for name, enter := range entryPoints {
+			synctest.Test(t, func(t *testing.T) {
+				outer, inner := newSubject(t, fixed()), enter(newSubject(t, seawall.Config{Timeout: &limits}).Pipeline)
+				outer.run.Times(50, fake.After(50*ms, nil))
+				for range 20 {
+					err := outer.run.Within(60*ms, func(ctx context.Context) error { return inner(ctx, fake.After(50*ms, nil)) })
+					require.ErrorIs(t, err, timeout.ErrExceeded, name)
+				}
+				assert.EqualValues(t, 20, outer.Snapshot().Calls[policy.Expired], name)
+				assert.Zero(t, outer.Snapshot().Breaker.Streak, name)
+			})
+		}
+	}
+}
+
+func TestHangInsideAShareIsStillAFailureOutside(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		outer, inner := newSubject(t, fixed()), newSubject(t, seawall.Config{Timeout: &timeout.Config{Share: 0.5}})
+		outer.run.Times(50, fake.After(50*ms, nil))
+		hang := func(ctx context.Context) error { return inner.run(ctx, fake.Hang) }
+		require.ErrorIs(t, outer.run.Call(hang), retry.ErrMaxAttempts, "a share of our own attempt timeout is retried")
+		require.ErrorIs(t, outer.run.Within(800*ms, hang), timeout.ErrExceeded)
+		assert.Equal(t, 4, outer.Snapshot().Breaker.Streak)
+	})
+}
+
 func TestReadsAndWritesHaveTheirOwnTimeoutsAndShareABreaker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSubject(t, fixed())

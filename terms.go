@@ -88,14 +88,14 @@ func (c *terms) attemptDeadline(start clock.Instant) clock.Instant {
 }
 
 // judge fills in the verdict on an attempt that returned err.
-func (c *terms) judge(ctx context.Context, t *try, err error, deadline clock.Instant) {
+func (c *terms) judge(ctx context.Context, t *try, err error, end clock.Instant) {
 	r := &t.result
 	if err == nil {
 		r.Outcome = policy.Succeeded
 	} else {
 		t.err = c.classified(err)
 		*r = policy.Judge(ctx, t.err)
-		if r.Outcome == policy.TimedOut && c.deadlines.Callers(deadline) && clock.Now() >= deadline {
+		if r.Outcome == policy.TimedOut && c.deadlines.Callers(end) && (clock.Now() >= end || deadline.CutShort(err)) {
 			r.Outcome = policy.Expired
 		}
 		r.NoRetry = r.NoRetry || c.atMostOnce && !r.Unsent

@@ -33,6 +33,19 @@ func (e *exceededError) Is(target error) bool {
 func (e *exceededError) Unwrap() error { return e.err }
 func (e *exceededError) Timeout() bool { return true }
 
+// cutShortError is a timeout at a deadline that was derived from the caller's.
+type cutShortError struct{ error }
+
+func (e *cutShortError) Unwrap() error { return e.error }
+func (e *cutShortError) Timeout() bool { return true }
+
+// CutShort reports whether a share or a reserve ended the call that returned
+// err. Such a call runs out of its caller's time before that deadline passes.
+func CutShort(err error) bool {
+	_, is := errors.AsType[*cutShortError](err)
+	return is
+}
+
 // Limits are the settings that bound a whole call. A zero field sets no limit.
 type Limits struct {
 	Total, Reserve time.Duration
@@ -118,16 +131,25 @@ func (c *Call) Run(ctx context.Context, deadline clock.Instant, fn func(context.
 // Explain makes err match ErrExceeded if our deadline has passed. It asks the
 // clock, since a socket's copy of the deadline can fire before our timer.
 func (c *Call) Explain(deadline clock.Instant, err error) error {
-	if err == nil || !c.Ours(deadline) || clock.Now() < deadline || errors.Is(err, ErrExceeded) {
+	if err == nil || !c.Ours(deadline) || clock.Now() < deadline {
 		return err
 	}
-	return &exceededError{err}
+	if !errors.Is(err, ErrExceeded) {
+		err = &exceededError{err}
+	}
+	if c.Callers(deadline) {
+		return &cutShortError{err}
+	}
+	return err
 }
 
 // Missed returns the error for a call that found no time left at now.
 func (c *Call) Missed(now clock.Instant) error {
-	if now >= c.caller {
+	switch {
+	case now >= c.caller:
 		return context.DeadlineExceeded
+	case c.borrowed:
+		return &cutShortError{ErrExceeded}
 	}
 	return ErrExceeded
 }
