@@ -42,13 +42,13 @@ func failOver[T any](ctx context.Context, cause error, p *Pipeline, fn func(cont
 func isAtMostOnce(option CallOption) bool { return option.atMostOnce }
 
 // wasAtMostOnce reports whether any call in cause was AtMostOnce, even one in a
-// Pipeline further in.
+// Pipeline further in, or one that an earlier failover declined to make.
 func wasAtMostOnce(ctx context.Context, cause error) bool {
 	if _, ok := errors.AsType[*Error](cause); !ok {
 		// No Pipeline says whether NoRetry means useless or unsafe, so assume unsafe.
 		return policy.Judge(ctx, cause).NoRetry
 	}
-	return holdsAtMostOnce(cause)
+	return holdsAtMostOnce(cause) || errors.Is(cause, ErrMaybeSent)
 }
 
 // holdsAtMostOnce looks at every Error, where errors.As would stop at the first.

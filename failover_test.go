@@ -166,6 +166,13 @@ func TestPaymentStaysAtMostOnceDownTheChain(t *testing.T) {
 	})
 }
 
+func TestFailoverThatWasUnsafeStaysUnsafeDownTheChain(t *testing.T) {
+	a, b, c := newScriptedProvider(t, "a", policy.NoRetry(errReplyLost)), newScriptedProvider(t, "b"), newScriptedProvider(t, "c")
+	_, err := a.or(t.Context(), fallback.Chain(b.failover(seawall.AtMostOnce()), c.failover()))
+	require.ErrorIs(t, err, seawall.ErrMaybeSent)
+	assert.Equal(t, []int{0, 0}, []int{b.calls, c.calls})
+}
+
 func TestDeclinedCardGoesNoFurther(t *testing.T) {
 	a, b := newScriptedProvider(t, "a"), newScriptedProvider(t, "b", errCardDeclined)
 	a.Disable("incident")
