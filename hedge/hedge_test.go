@@ -2,6 +2,7 @@ package hedge_test
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -244,4 +245,14 @@ func TestBadSettingOrNilHedgerIsNamed(t *testing.T) {
 	assert.Equal(t, []string{"Hedge.Delay", "Hedge.MaxHedges"}, fake.BadFields(err))
 	assert.NotPanics(t, func() { _, err = hedge.Do(t.Context(), h, fake.Script(fake.Succeed).Get) })
 	assert.ErrorContains(t, err, "the Hedger is nil")
+}
+
+func TestLongestRetryAfterIsKept(t *testing.T) {
+	aloneAndInAPipeline(t, after10ms, func(t *testing.T, s *subject) {
+		asks := func(d time.Duration) fake.Func { return fake.After(20*ms, policy.RetryAfter(fake.ErrDown, d)) }
+		for _, longest := range []time.Duration{time.Minute, math.MaxInt64} {
+			_, err := s.winner(t.Context(), fake.Script(asks(longest), asks(time.Second)))
+			assert.Equal(t, longest, policy.Judge(t.Context(), err).RetryAfter)
+		}
+	})
 }

@@ -4,6 +4,7 @@ package race
 import (
 	"context"
 	"io"
+	"math"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -13,16 +14,15 @@ import (
 
 // A Rank orders results. The race ends at the first Answer, and otherwise
 // returns the highest, once all have finished.
-type Rank uint8
+type Rank uint64
 
 // The ranks. The more a failure holds back another attempt, the higher it is,
 // and no hedge starts after one above Retryable.
 const (
-	NotRun Rank = iota
-	Retryable
-	RetryableLater
-	Final
-	Answer
+	NotRun    Rank = 0
+	Retryable Rank = 1 // Plus the wait that the failure asks for.
+	Final     Rank = Answer - 1
+	Answer    Rank = math.MaxUint64
 )
 
 // RankOf ranks an attempt.
@@ -34,10 +34,8 @@ func RankOf(result policy.Result, ran bool) Rank {
 		return Answer
 	case !result.Retryable():
 		return Final
-	case result.RetryAfter > 0:
-		return RetryableLater
 	}
-	return Retryable
+	return Retryable + Rank(result.RetryAfter)
 }
 
 // Rules say how to run a race for results of type R.
