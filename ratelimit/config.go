@@ -16,7 +16,8 @@ const (
 )
 
 // Config holds a Limiter's settings. It needs Rate, KeyRate or both. In any t
-// seconds a limit admits at most its burst + its rate × t attempts.
+// seconds a limit passes at most its burst + its rate × t attempts. An attempt
+// passes KeyRate first, and may then wait for Rate.
 type Config struct {
 	// Rate is the attempts a second for all callers together; 0.5 is one every
 	// two seconds. By default only KeyRate applies.

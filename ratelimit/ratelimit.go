@@ -31,7 +31,8 @@ var (
 
 func refuseKey(wait time.Duration) error { return policy.RetryAfter(errKeyLimited, wait) }
 
-// A Limiter admits attempts at a steady rate. It is safe for concurrent use.
+// A Limiter admits attempts at a steady rate. Make one with [New]. It is safe
+// for concurrent use.
 type Limiter struct {
 	keyed atomic.Bool // Lets a Limiter without keys skip the search of the context.
 
