@@ -18,6 +18,7 @@ import (
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/chaos"
 	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"
@@ -189,6 +190,15 @@ func TestOwnFallbackCountsAsSentUnlessItSaysOtherwise(t *testing.T) {
 		_, _ = a.or(t.Context(), fallback.Chain(enqueue, b.failover()), seawall.AtMostOnce())
 		assert.Equal(t, wantCalls, b.calls, failure)
 	}
+}
+
+func TestFallbackThatItsGateRefusedCountsAsUnsent(t *testing.T) {
+	a, b := newScriptedProvider(t, "a"), newScriptedProvider(t, "b")
+	a.Disable("incident")
+	enqueue := fallback.Limited(newLedger(fake.Fail), func(context.Context, error) (string, error) { panic("ran") })
+	res, err := a.or(t.Context(), fallback.Chain(enqueue, b.failover()), seawall.AtMostOnce())
+	require.NoError(t, err)
+	assert.Equal(t, "b", res.Value)
 }
 
 func TestAtMostOnceFurtherInStopsAFailover(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -180,6 +181,44 @@ func TestCacheDropsAKeyThatWasNotUsedLately(t *testing.T) {
 	assert.Equal(t, []string{"1", "", "3"}, []string{served(t, cache, "a"), served(t, cache, "b"), served(t, cache, "c")})
 }
 
+func TestKeysThatWereOnceBusyMakeWayAndOneThatStillIsStays(t *testing.T) {
+	cache := newCache(t, fallback.CacheConfig{MaxEntries: 4})
+	for _, key := range []string{"a", "a", "b", "b", "c", "c", "busy"} {
+		put(t, cache, key, "v")
+	}
+	for i := range 20 {
+		put(t, cache, "busy", "v")
+		put(t, cache, strconv.Itoa(i), "v")
+		require.True(t, slices.ContainsFunc(cache.Snapshot(), func(e fallback.Entry[string, string]) bool { return e.Key == "busy" }))
+	}
+	assert.Empty(t, served(t, cache, "a")+served(t, cache, "b")+served(t, cache, "c"))
+}
+
+func TestOlderCallDoesNotFollowANewerValueThatWasDropped(t *testing.T) {
+	cache := newCache(t, fallback.CacheConfig{MaxEntries: 2})
+	endOldest, endOlder := begin(t, cache, "other"), begin(t, cache, "k")
+	put(t, cache, "k", "newer")
+	endOldest("v", nil)
+	put(t, cache, "drops k", "v")
+	put(t, cache, "drops the other", "v")
+	endOlder("older", nil)
+	assert.Empty(t, served(t, cache, "k"))
+}
+
+func TestKeyThatManyCallsAddAtOnceTakesOneEntry(t *testing.T) {
+	cache := newCache(t, fallback.CacheConfig{})
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			for i := range 5000 {
+				put(t, cache, strconv.Itoa(i), "v")
+			}
+		})
+	}
+	wg.Wait()
+	assert.Equal(t, 5000, cache.Len())
+}
+
 func TestCacheHoldsExactlyMaxEntriesAndKeepsBusyKeysThroughAFlood(t *testing.T) {
 	cache := newCache(t, fallback.CacheConfig{MaxEntries: 1000})
 	for i := range 1000 {
@@ -219,6 +258,12 @@ func TestNaNKeyIsNotKept(t *testing.T) {
 	_, err = fallback.Do(t.Context(), returns("v"), cache.For(math.NaN()))
 	require.NoError(t, err)
 	assert.Zero(t, cache.Len())
+
+	for range 20_000 {
+		cache.Forget(math.NaN())
+	}
+	require.NoError(t, cache.Restore([]fallback.Entry[float64, string]{{Key: 1, FetchedAt: time.Now()}}))
+	assert.Equal(t, 1, cache.Len(), "NaNs filled the list of forgotten keys")
 }
 
 func TestConcurrentCallsNeverGetAnotherKeysValue(t *testing.T) {
@@ -287,6 +332,14 @@ func TestRestoreYieldsToWhatTheCacheHasLearned(t *testing.T) {
 	for key, want := range map[string]string{"live": "fresh", "a": "fresh", "b": "saved", "denied": "", "no room": ""} {
 		assert.Equal(t, want, served(t, cache, key), key)
 	}
+}
+
+func TestRestoreTakesAKeysNewestEntryAndLeavesTheSliceAlone(t *testing.T) {
+	cache, now := newCache(t, fallback.CacheConfig{}), time.Now()
+	saved := entries{{Key: "k", Value: "older", FetchedAt: now.Add(-time.Minute)}, {Key: "k", Value: "newer", FetchedAt: now}}
+	require.NoError(t, cache.Restore(saved))
+	assert.Equal(t, "newer", served(t, cache, "k"))
+	assert.Equal(t, "older", saved[0].Value)
 }
 
 func TestEntryFromTheFutureAgesFromItsRestore(t *testing.T) {

@@ -136,6 +136,16 @@ func TestOnlyAValueIsServedAfterTheCallersDeadline(t *testing.T) {
 	}
 }
 
+// A lateContext is past its deadline, but its timer has yet to fire.
+type lateContext struct{ context.Context }
+
+func (lateContext) Deadline() (time.Time, bool) { return time.Unix(1, 0), true }
+
+func TestNoWorkStartsBetweenTheDeadlineAndItsTimer(t *testing.T) {
+	_, err := fallback.Do(lateContext{t.Context()}, fails(errDown), asFunc(mustNotRun(t)))
+	assert.Equal(t, errDown, err)
+}
+
 func TestErrorMatchesTheCallAndTheFailedFallback(t *testing.T) {
 	_, err := fallback.Do(t.Context(), fails(errDown), asFunc(fails(errAlsoDown)))
 	require.ErrorIs(t, err, errDown)
@@ -215,6 +225,13 @@ func TestLimitedFallbackIsRefusedPastItsLimit(t *testing.T) {
 		require.ErrorIs(t, err, errAlsoDown)
 		assert.Equal(t, []policy.Result{{Outcome: policy.Failed, Latency: time.Second}}, gate.results)
 	})
+}
+
+func TestRefusalOfALimitedFallbackIsShed(t *testing.T) {
+	_, err := fallback.Do(t.Context(), fails(errDown), fallback.Limited(&oneSlot{taken: true}, func(context.Context, error) (string, error) {
+		panic("ran")
+	}))
+	assert.True(t, policy.IsShed(err))
 }
 
 func TestLimitedFallbackThatPanicsReturnsItsPermit(t *testing.T) {

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"log"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -89,6 +91,43 @@ func TestFetchEndsWithTheLastCallersReason(t *testing.T) {
 	})
 }
 
+func TestNewcomerDoesNotJoinAFetchThatEveryCallerCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var group stringGroup
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		_, err := group.Do(ctx, "k", after(time.Minute, "", context.Canceled))
+		require.ErrorIs(t, err, context.Canceled)
+
+		value, err := group.Do(t.Context(), "k", after(time.Hour, "new", nil))
+		require.NoError(t, err)
+		assert.Equal(t, "new", value)
+	})
+}
+
+func TestFinishedFetchEndsItsContextAndKeepsNothing(t *testing.T) {
+	var group fallback.Group[float64, *[64]byte]
+	for _, key := range []float64{1, math.NaN()} {
+		var done <-chan struct{}
+		value, err := group.Do(t.Context(), key, func(ctx context.Context) (*[64]byte, error) {
+			done = ctx.Done()
+			return new([64]byte), nil
+		})
+		require.NoError(t, err)
+		select {
+		case <-done:
+		default:
+			t.Error("the fetch's context is still live")
+		}
+		kept := weak.Make(value)
+		assert.Eventually(t, func() bool {
+			runtime.GC()
+			return kept.Value() == nil
+		}, 10*time.Second, time.Millisecond, "key %v", key)
+	}
+	runtime.KeepAlive(&group)
+}
+
 func TestNewcomersDoNotKeepAHungFetchAlive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var group stringGroup
@@ -122,12 +161,16 @@ func TestPanicOfASharedFetchReachesEveryCaller(t *testing.T) {
 	})
 }
 
-func TestPanicThatNoCallerHearsIsLogged(t *testing.T) {
+func TestOnlyAPanicThatNoCallerHearsIsLogged(t *testing.T) {
 	var logged bytes.Buffer
 	defer log.SetOutput(log.Writer())
 	log.SetOutput(&logged)
 	synctest.Test(t, func(t *testing.T) {
 		var group stringGroup
+		assert.Panics(t, func() { _, _ = group.Do(t.Context(), "k", explode) })
+		synctest.Wait()
+		assert.Empty(t, logged.String())
+
 		_, err := group.Do(within(t, time.Second), "k", explode)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		time.Sleep(time.Hour)
@@ -185,6 +228,13 @@ func TestEveryCallerLearnsThatTheFetchWasShed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var group stringGroup
 		defer start(func() { _, _ = group.Do(t.Context(), "k", after(time.Second, "", policy.Shed(errDown))) })()
+		for _, fb := range []fallback.Fallback[string]{fallback.Value("spare"), asFunc(fails(errAlsoDown))} {
+			defer start(func() {
+				watch := policy.WatchShed(t.Context())
+				res, _ := group.DoOr(watch, "k", mustNotRun(t), fb)
+				assert.Equal(t, !res.Degraded, watch.Seen())
+			})()
+		}
 		watch := policy.WatchShed(t.Context())
 		_, err := group.Do(watch, "k", mustNotRun(t))
 		require.ErrorIs(t, err, errDown)
@@ -192,7 +242,10 @@ func TestEveryCallerLearnsThatTheFetchWasShed(t *testing.T) {
 	})
 }
 
-func TestGroupStartsNothingForABadCall(t *testing.T) {
+func TestGroupStartsNothingForABadCall(t *testing.T) { synctest.Test(t, startsNothing) }
+
+// A bubble waits for a fetch that was started by mistake.
+func startsNothing(t *testing.T) {
 	var group stringGroup
 	_, err := group.Do(t.Context(), "k", nil)
 	require.ErrorContains(t, err, "function is nil")

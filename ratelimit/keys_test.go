@@ -79,12 +79,44 @@ func TestNewKeyIsRefusedOnlyWhileEveryKeyIsInUse(t *testing.T) {
 		_, err := l.Acquire(as("c"))
 		require.ErrorIs(t, err, ratelimit.ErrLimited)
 		require.ErrorContains(t, err, "RateLimit.MaxKeys")
+		assert.EqualValues(t, 3, l.Snapshot().RefusedByKey)
 		time.Sleep(retryAfter(err))
 		assert.Equal(t, 1, drain(as("c"), l))
 
 		require.NoError(t, l.Update(ratelimit.Config{KeyRate: 1, MaxKeys: 1}))
 		assert.Equal(t, 1, l.Snapshot().Keys)
 		assert.Zero(t, drain(as("c"), l))
+	})
+}
+
+func TestHigherKeyRateMakesRoomSooner(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, ratelimit.Config{KeyRate: 0.001, MaxKeys: 1})
+		drain(as("a"), l)
+		require.NoError(t, l.Update(ratelimit.Config{KeyRate: 1, MaxKeys: 1}))
+		time.Sleep(time.Second)
+		assert.Equal(t, 1, drain(as("b"), l))
+	})
+}
+
+func TestLowerKeyBurstReachesKnownKeysAndALeaseDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, ratelimit.Config{KeyRate: 5})
+		drain(as("a"), l)
+		require.NoError(t, l.Update(ratelimit.Config{KeyRate: 5, KeyBurst: 2}))
+		l.SetLease(ratelimit.Lease{Rate: 0.001, Burst: 1})
+		time.Sleep(time.Minute)
+		assert.Equal(t, 2, drain(as("a"), l))
+	})
+}
+
+func TestMaxWaitCoversTheWaitsForBothLimits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, ratelimit.Config{Rate: 0.25, KeyRate: 0.5, MaxWait: 3 * time.Second})
+		drain(as("a"), l)
+		got := <-enqueue(as("a"), l)
+		require.ErrorIs(t, got.err, ratelimit.ErrLimited)
+		assert.LessOrEqual(t, got.waited, 3*time.Second)
 	})
 }
 

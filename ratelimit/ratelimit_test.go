@@ -177,6 +177,66 @@ func TestNobodyWaitsForTheTokensOfWaitersWhoGaveUp(t *testing.T) {
 	})
 }
 
+func TestRemovingALimitAdmitsEveryWaiter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, ratelimit.Config{Rate: 1, MaxWait: time.Minute})
+		var turns []<-chan turn
+		for range 10 {
+			turns = append(turns, enqueue(t.Context(), l))
+		}
+		require.NoError(t, l.Update(ratelimit.Config{KeyRate: 1}))
+		for _, done := range turns {
+			assert.Equal(t, turn{}, <-done)
+		}
+	})
+}
+
+func TestWaiterWhoGaveUpLeavesItsTurnToOneWhoWasRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, ratelimit.Config{Rate: 1, MaxWait: time.Second})
+		drain(t.Context(), l)
+		ctx, cancel := context.WithCancel(t.Context())
+		quitter := enqueue(ctx, l)
+		require.ErrorIs(t, (<-enqueue(t.Context(), l)).err, ratelimit.ErrLimited)
+		cancel()
+		<-quitter
+		assert.Equal(t, turn{waited: time.Second}, <-enqueue(t.Context(), l))
+	})
+}
+
+func TestUpdateThatChangesNothingRefusesNoWaiter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := ratelimit.Config{Rate: 1, MaxWait: time.Second}
+		l := newLimiter(t, config)
+		drain(t.Context(), l)
+		waiter := enqueue(t.Context(), l)
+		require.NoError(t, l.Update(config))
+		assert.Equal(t, turn{waited: time.Second}, <-waiter)
+	})
+}
+
+func TestTokenThatIsCenturiesAwayIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, ratelimit.Config{Rate: 1e-12, MaxWait: time.Hour})
+		drain(t.Context(), l)
+		_, err := l.Acquire(t.Context())
+		assert.Greater(t, retryAfter(err), 100*365*24*time.Hour)
+	})
+}
+
+func TestWaiterWhoCancelsAsAnUpdateRefusesItReturnsOneToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLimiter(t, ratelimit.Config{Rate: 1, MaxWait: time.Second})
+		drain(t.Context(), l)
+		ctx, cancel := context.WithCancel(t.Context())
+		waiter := enqueue(ctx, l)
+		cancel()
+		require.NoError(t, l.Update(ratelimit.Config{Rate: 0.1}))
+		require.Error(t, (<-waiter).err)
+		assert.Zero(t, drain(t.Context(), l))
+	})
+}
+
 func TestUpdateKeepsTokens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, config := range []ratelimit.Config{{Rate: 5}, {KeyRate: 5}} {
@@ -214,6 +274,7 @@ func TestUpdateReachesWaiters(t *testing.T) {
 				require.NoError(t, l.Update(c.to))
 				assert.Equal(t, turn{waited: c.first}, <-first)
 				require.ErrorIs(t, (<-second).err, c.second)
+				assert.EqualValues(t, 4, l.Snapshot().Admitted+l.Snapshot().Refused, "every attempt is counted")
 			})
 		})
 	}
@@ -234,6 +295,8 @@ func TestLeaseLowersTheLimitUntilItEnds(t *testing.T) {
 			l.SetLease(lease)
 			time.Sleep(5 * time.Second)
 			assert.Equal(t, 100, drain(t.Context(), l))
+			time.Sleep(100 * time.Millisecond)
+			assert.Equal(t, 10, drain(t.Context(), l))
 		}
 	})
 }
