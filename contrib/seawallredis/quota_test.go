@@ -84,6 +84,18 @@ func TestQuotaHoldsWithMoreInstancesThanTokensASecond(t *testing.T) {
 	})
 }
 
+func TestLargeFleetThatWakesAtOncePaysItsOverdraftBack(t *testing.T) {
+	inVirtualTime(t, 0, func(t *testing.T, s site) {
+		const size, rate = 40, 20
+		all := s.start(size, withRate(rate, rate))
+		time.Sleep(2 * time.Second)
+		all.load(t, 10)
+		first := all.during(time.Second).served
+		assert.LessOrEqual(t, first, 2.0*size+rate)
+		assert.InDelta(t, rate+7*rate, first+all.during(6*time.Second).served, 0.75*rate)
+	})
+}
+
 func TestWorkersWhoWaitGetTheWholeQuota(t *testing.T) {
 	inVirtualTime(t, 0, func(t *testing.T, s site) {
 		all := s.start(6, seawall.Config{RateLimit: &ratelimit.Config{Rate: 200, Burst: 10, MaxWait: 10 * time.Second}})
