@@ -59,10 +59,10 @@ func (s *ledgerStore) Credit(ctx context.Context, user string, cents int) error 
 	})
 }
 
-type sqlState string
+type postgresError string
 
-func (s sqlState) Error() string    { return "SQLSTATE " + string(s) }
-func (s sqlState) SQLState() string { return string(s) }
+func (s postgresError) Error() string    { return "SQLSTATE " + string(s) }
+func (s postgresError) SQLState() string { return string(s) }
 
 func Example_database() {
 	cfg := seawall.Defaults()
@@ -73,7 +73,7 @@ func Example_database() {
 	}
 	store := ledgerStore{pipeline: pipeline}
 
-	const duplicateKey, shuttingDown = sqlState("23505"), sqlState("57P01")
+	const duplicateKey, shuttingDown = postgresError("23505"), postgresError("57P01")
 	for _, answer := range []error{sql.ErrNoRows, duplicateKey, shuttingDown} {
 		fmt.Println(store.pipeline.Run(context.Background(), func(context.Context) error { return answer }))
 	}
