@@ -21,7 +21,8 @@ import (
 // Retry-After and [ShedHeader]. An admitted one runs the handler once, whatever
 // p's Retry and Hedge say, and a 5xx or a panic counts as its failure. If the
 // handler fails after a call made with its request's context was shed, the
-// response carries ShedHeader too.
+// response carries ShedHeader too. A failure does not count against p if the
+// request's body broke, or took most of the time to arrive.
 //
 // The request's context has the earlier of p's deadline and the one that the
 // caller sent, until the handler starts to respond; a stream then runs for as long
@@ -40,52 +41,55 @@ func Middleware(p *seawall.Pipeline) func(http.Handler) http.Handler {
 	}
 }
 
-// A visit is one request's passage through the middleware.
-type visit struct {
-	writer writer
-	req    http.Request
-	watch  policy.ShedWatch
-
-	// The caller's deadline, if it sent one. To the Pipeline it is the caller
-	// leaving, which counts for nothing, and not a timeout, which might.
+// A hurry is the deadline that a caller sent. To the Pipeline its passing is the
+// caller leaving, which counts for nothing, and not a timeout, which might.
+type hurry struct {
 	deadline time.Time
-	leave    context.CancelFunc
+	leave    context.CancelFunc // Nil if the caller sent none.
 	leaving  *time.Timer
-
-	attempt *seawall.Attempt // Set once the handler runs.
-	timed   *disarm.Context  // Set if the handler has a deadline.
-	status  int              // Zero until the handler starts to respond.
 }
 
-func serve(p *seawall.Pipeline, next http.Handler, w http.ResponseWriter, r *http.Request) {
-	v := &visit{}
-	v.writer = writer{w, v}
-	caller := r.Context()
-	if limit := timeoutIn(r.Header); limit > 0 {
-		caller, v.leave = context.WithCancel(caller)
-		defer v.leave()
-		v.deadline, v.leaving = time.Now().Add(limit), time.AfterFunc(limit, v.leave)
-		defer v.leaving.Stop()
-	}
-	_, attempt, err := seawall.Hold(caller, p, func(_ context.Context, a *seawall.Attempt) (struct{}, error) {
-		return struct{}{}, v.run(next, r, a)
-	}, seawall.AtMostOnce())
-	attempt.Release(nil)
-	if err != nil && v.status == 0 {
-		refuse(w, err)
-	}
+// A visit is an admitted request's passage through the handler.
+type visit struct {
+	hurry
+	writer  writer
+	req     http.Request
+	watch   policy.ShedWatch
+	attempt *seawall.Attempt
+	timed   *disarm.Context // Set if the handler has a deadline.
+	status  int             // Zero until the handler starts to respond.
 }
 
 var errRanAlready = policy.NoRetry(errors.New("seawallhttp: the handler has run already"))
 
-// run runs the handler, and returns what the Pipeline should make of it.
-func (v *visit) run(next http.Handler, r *http.Request, a *seawall.Attempt) error {
-	if v.attempt != nil { // Only a Classify that drops marks leads here.
-		return errRanAlready
+func serve(p *seawall.Pipeline, next http.Handler, w http.ResponseWriter, r *http.Request) {
+	var h hurry
+	caller := r.Context()
+	if limit := timeoutIn(r.Header); limit > 0 {
+		caller, h.leave = context.WithCancel(caller)
+		defer h.leave()
+		h.deadline, h.leaving = time.Now().Add(limit), time.AfterFunc(limit, h.leave)
+		defer h.leaving.Stop()
 	}
-	v.attempt = a
+	var v *visit
+	_, attempt, err := seawall.Hold(caller, p, func(_ context.Context, a *seawall.Attempt) (none struct{}, _ error) {
+		if v != nil { // Only a Classify that drops marks leads here.
+			return none, errRanAlready
+		}
+		v = &visit{hurry: h, attempt: a}
+		v.writer = writer{w, v}
+		return none, v.run(next, r)
+	}, seawall.AtMostOnce())
+	attempt.Release(nil)
+	if err != nil && (v == nil || v.status == 0) {
+		refuse(w, err)
+	}
+}
+
+// run runs the handler, and returns what the Pipeline should make of it.
+func (v *visit) run(next http.Handler, r *http.Request) error {
 	ctx := r.Context()
-	deadline, limited := a.Deadline()
+	deadline, limited := v.attempt.Deadline()
 	hurried := v.leave != nil && (!limited || v.deadline.Before(deadline))
 	if hurried {
 		deadline = v.deadline
@@ -112,7 +116,7 @@ func (v *visit) run(next http.Handler, r *http.Request, a *seawall.Attempt) erro
 	case hurried && (v.status == http.StatusGatewayTimeout || time.Until(deadline) <= 0):
 		v.leave()
 	case upload != nil:
-		upload.excuse(a, err)
+		upload.excuse(v.attempt, err)
 	}
 	return policy.NoRetry(err)
 }

@@ -21,7 +21,9 @@ const defaultStallTimeout = time.Minute
 // A request is resent only if it never got a connection, or if it is idempotent
 // and its body can be read again. GET, HEAD, OPTIONS, TRACE, PUT and DELETE are
 // idempotent, as is a request with an Idempotency-Key or X-Idempotency-Key
-// header; [Idempotent] and [AtMostOnce] say otherwise for one request.
+// header; [Idempotent] and [AtMostOnce] say otherwise for one request. The base may
+// get a request that is not safe to resend without its GetBody, so that net/http
+// cannot resend it either.
 //
 // The Pipeline's timeouts end when the response's headers arrive. Its permits
 // are held until the body ends or is closed, or the request's context ends.
