@@ -83,13 +83,15 @@ func (t *Transport) mayUseHTTP2(req *http.Request) bool {
 	return !known || req.URL.Scheme != "http" || base.Protocols != nil && base.Protocols.UnencryptedHTTP2()
 }
 
-// wasTurnedAway reports whether an HTTP/2 server said, with GOAWAY or
-// REFUSED_STREAM, that it did nothing with the request. Servers do that in the
-// ordinary course of things. net/http gives the error no type.
+// wasTurnedAway reports whether an HTTP/2 server did nothing with the request: it
+// said so with GOAWAY or REFUSED_STREAM, or its connection was closing already.
+// Servers do that in the ordinary course of things. The errors have no type.
 func wasTurnedAway(err error) bool {
 	if err == nil {
 		return false
 	}
-	_, cause, _ := strings.Cut(err.Error(), "Transport: cannot retry err [")
-	return strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM")
+	text := err.Error()
+	_, cause, _ := strings.Cut(text, "Transport: cannot retry err [")
+	return strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM") ||
+		strings.HasSuffix(text, "net/http: cannot rewind body after connection loss")
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -118,6 +119,32 @@ func TestPostThatHTTP2TurnedAwayIsResentWithinItsAttempt(t *testing.T) {
 		require.ErrorContains(t, err, "REFUSED_STREAM")
 		assert.EqualValues(t, 3+4, s.hits.Load())
 	})
+}
+
+func TestPostsSurviveAServerThatRetiresItsConnections(t *testing.T) {
+	const callers, each = 8, 100
+	var turn atomic.Int64
+	s := http2TLS.serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if turn.Add(1)%80 == 0 {
+			w.Header().Set("Connection", "close") // Over HTTP/2, net/http sends GOAWAY for it.
+		}
+		echoing(w, r)
+	})
+	transport := s.through(patient(t))
+	var all sync.WaitGroup
+	for range callers {
+		all.Go(func() {
+			for range each {
+				if resp, err := transport.RoundTrip(post(t, s.url)); assert.NoError(t, err) {
+					echo, _ := io.ReadAll(resp.Body)
+					assert.Equal(t, "payment", string(echo))
+				}
+			}
+		})
+	}
+	all.Wait()
+	assert.EqualValues(t, callers*each, s.hits.Load())
+	assert.Greater(t, s.conns.Load(), int64(1))
 }
 
 func TestEmptyPostKeepsItsLengthAndMayFollowTheBasesOwnRequest(t *testing.T) {
