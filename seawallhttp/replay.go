@@ -31,7 +31,7 @@ var (
 // each PROTOCOL_ERROR with a new connection, thousands of times a second.
 const mostReplays = 3
 
-// sendOnce is send for such a request.
+// sendOnce is send for a request that must not be sent twice.
 func (t *Transport) sendOnce(req *http.Request, a *seawall.Attempt) (*http.Response, error) {
 	_, keyed := idempotencyKey(req)
 	empty := req.Body == nil || req.Body == http.NoBody
