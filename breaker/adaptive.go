@@ -13,10 +13,10 @@ const (
 	firstOpenFor, laterOpenFor = 2 * time.Second, 4 * time.Second
 
 	// Under heavy traffic a probe is a tiny share of the load, so with no OpenFor
-	// set, enough refusals bring it forward, though never before soonestProbe. The
-	// number starts low, in case the streak was chance, and doubles this often.
+	// set, enough refusals bring it forward, though never before soonestProbe. Both
+	// start low, in case the streak was chance, and double this often.
 	firstRefusals, refusalDoublings = 8, 4
-	soonestProbe                    = 250 * time.Millisecond
+	soonestProbe                    = 25 * time.Millisecond
 )
 
 // flakiness is a moving average of how often calls fail, as of the last
@@ -47,7 +47,11 @@ func (f flakiness) streakLimit() int {
 	return int(min(max(math.Ceil(-8/math.Log10(float64(f))), shortestStreak), longestStreak))
 }
 
-func refusalsPerProbe(reopens int) int64 { return firstRefusals << min(reopens, refusalDoublings) }
+// earlyProbe returns how many refusals bring a probe forward, and to how soon.
+func earlyProbe(reopens int) (refusals int64, soonest time.Duration) {
+	doublings := min(reopens, refusalDoublings)
+	return firstRefusals << doublings, soonestProbe << doublings
+}
 
 // openTime doubles with each failed probe. Unless it was set, it is jittered,
 // so that a fleet does not probe in step.

@@ -81,6 +81,6 @@ func TestHeavyTrafficBringsTheDefaultProbeForward(t *testing.T) {
 		for s.run(t.Context(), fake.Succeed) != nil {
 			time.Sleep(time.Millisecond)
 		}
-		assert.Equal(t, 250*time.Millisecond, time.Since(opened))
+		assert.Equal(t, 25*time.Millisecond, time.Since(opened))
 	})
 }

@@ -138,7 +138,8 @@ func (b *Breaker) trip(cfg *Config, at clock.Instant, reason string) {
 	}
 	o := b.open(Open, at, openTime(cfg, b.reopens), reason)
 	if cfg.OpenFor == 0 {
-		b.outage.Store(&outage{err: o.err, until: o.until, early: at.Add(soonestProbe), enough: refusalsPerProbe(b.reopens)})
+		refusals, soonest := earlyProbe(b.reopens)
+		b.outage.Store(&outage{err: o.err, until: o.until, early: at.Add(soonest), enough: refusals})
 	}
 }
 

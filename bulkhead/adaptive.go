@@ -8,12 +8,10 @@ import (
 )
 
 const (
-	// The slow line lies this far along the way from the usual latency to the
-	// timeout. The first alarm after a calm comes early, because a fleet needs
-	// the time; after it, only latency that threatens the timeout counts.
-	alarmShare, steerShare = 0.2, 0.5
-	// A calm is this many attempts with no limit in force.
-	calmAttempts = 256
+	// Three lines lie this far along the way from the usual latency to the timeout.
+	// The alarm comes early, because a fleet needs the time. After it, only latency
+	// that threatens the timeout is slow. Past the last line an attempt nearly failed.
+	alarmShare, steerShare, harmShare = 0.2, 0.5, 0.75
 
 	// With a crowd of attempts in flight, one round of them is strong evidence.
 	// With fewer, this may be one client of a thousand, which sees very little.
@@ -27,7 +25,9 @@ type learner struct {
 	issued, lastFast atomic.Uint64
 	baseline         baseline
 	episode          atomic.Pointer[episode] // Nil while there is no limit.
-	calmFrom         atomic.Uint64           // The first attempt that can raise an early alarm.
+	// disarmed holds the early alarm back from the end of an episode until a quick
+	// answer, or a dependency that stays a little slow would raise it for ever.
+	disarmed atomic.Bool
 
 	tail tail // Guarded by the Bulkhead's mu, as are changes to episode.
 }
@@ -68,13 +68,16 @@ func (b *Bulkhead) learn(permit policy.Permit, result policy.Result) {
 		if !s.slow && uint64(permit) > l.lastFast.Load() {
 			l.lastFast.Store(uint64(permit))
 		}
+		if l.disarmed.Load() && l.baseline.isQuick(s.latency) {
+			l.disarmed.Store(false)
+		}
 	}
 
 	// A queue delays everyone behind it, so an attempt that a later one has
 	// overtaken was slow for reasons of its own.
 	queueing := s.slow && uint64(permit) > l.lastFast.Load()
 	// A server that bounds its queue fails calls long before they near the timeout.
-	buckling := result.Outcome == policy.Failed && e.size(s.inFlight) >= crowd && l.baseline.isSluggish()
+	buckling := result.Outcome == policy.Failed && e.size(s.inFlight) >= crowd && l.baseline.isBuckling()
 	if e != nil || queueing || buckling {
 		b.steer(&s, queueing, buckling)
 	}
@@ -83,11 +86,11 @@ func (b *Bulkhead) learn(permit policy.Permit, result policy.Result) {
 // slowLine returns the latency above which an attempt is slow.
 func (l *learner) slowLine(e *episode, s *sample) time.Duration {
 	share := steerShare
-	if e == nil && uint64(s.permit) >= l.calmFrom.Load() {
+	if e == nil && !l.disarmed.Load() {
 		share = alarmShare
 	}
 	line := l.baseline.line(share, e.size(s.inFlight) >= crowd)
-	if e != nil && e.buckled.Load() {
+	if e != nil && s.answered && e.buckled.Load() {
 		return min(line, l.baseline.sluggishLine())
 	}
 	return line
@@ -119,6 +122,6 @@ func (b *Bulkhead) steer(s *sample, queueing, buckling bool) {
 
 // endEpisode needs mu.
 func (l *learner) endEpisode() {
-	l.calmFrom.Store(l.issued.Load() + calmAttempts)
+	l.disarmed.Store(true)
 	l.episode.Store(nil)
 }

@@ -23,6 +23,12 @@ const (
 	// over twice the usual latency, beyond what a scheduler can add.
 	sluggishStreak = 8
 	schedulerNoise = 5 * time.Millisecond
+	// It is buckling once it then fails more than one attempt in errorWeight, by a
+	// margin of bucklingErrors.
+	errorWeight, bucklingErrors = 8, 4
+
+	// A timeout is tight under this many times the usual latency.
+	tight = 5
 )
 
 // A baseline is what a dependency is like when it is well. Racing updates may
@@ -35,14 +41,28 @@ type baseline struct {
 	timeout  atomic.Int64
 	answers  atomic.Int64 // Counted up to memory.
 	sluggish atomic.Int64
+	errors   atomic.Int64 // Each adds errorWeight, and each answer takes away one.
 }
 
 func (b *baseline) isKnown() bool               { return b.answers.Load() > 0 }
-func (b *baseline) isSluggish() bool            { return b.sluggish.Load() >= sluggishStreak }
 func (b *baseline) usualLatency() time.Duration { return time.Duration(b.usual.Load()) }
 
 func (b *baseline) isQuick(latency time.Duration) bool {
 	return latency <= 2*b.usualLatency()+schedulerNoise
+}
+
+// hasTightTimeout reports that even a healthy dependency would miss it now and then.
+func (b *baseline) hasTightTimeout() bool { return b.allowed() <= tight*b.usualLatency() }
+
+// isBuckling counts an error, and reports whether errors come often while answers are sluggish.
+func (b *baseline) isBuckling() bool {
+	const enough = errorWeight * bucklingErrors
+	if b.sluggish.Load() < sluggishStreak {
+		return false
+	}
+	errors := min(b.errors.Load()+errorWeight, 2*enough)
+	b.errors.Store(errors)
+	return errors >= enough
 }
 
 // sluggishLine is a slow line that keeps a queue too short to be sluggish for long.
@@ -82,6 +102,9 @@ func (b *baseline) learn(latency time.Duration, slow bool) {
 	} else if b.sluggish.Load() != 0 {
 		b.sluggish.Store(0)
 	}
+	if b.errors.Load() > 0 {
+		b.errors.Add(-1)
+	}
 	if slow || latency <= 0 {
 		return
 	}
@@ -97,7 +120,7 @@ func (b *baseline) learn(latency time.Duration, slow bool) {
 	}
 }
 
-// accept makes latency the usual one, after a trial showed that load is not its cause.
+// accept makes latency the usual one.
 func (b *baseline) accept(latency time.Duration) {
 	b.recent.Store(int64(latency))
 	b.usual.Store(int64(latency))

@@ -1,6 +1,7 @@
 package bulkhead
 
 import (
+	"cmp"
 	"math"
 	"sync/atomic"
 	"time"
@@ -17,9 +18,6 @@ const (
 
 	// The longest pause between attempts, before and after overload is proved.
 	longestDoubtfulPause, longestPause = 2 * time.Second, 8 * time.Second
-
-	// This many strikes prove overload.
-	strikesOfCrowd, strikesOfFew = 3, 6
 
 	// An episode ends after at most this many rounds in a row with room to spare.
 	idleRounds = 8
@@ -50,17 +48,18 @@ type episode struct {
 	roundLoad  int64         // In flight when this round began.
 	idle       int64         // Rounds in a row with room to spare.
 	unanswered bool          // The last round ended with no answer.
-	trial      trial
 
-	// A strike is a slow round that a dependency which has merely become slower
-	// would not explain, or the first. They say how sure we are; see [verdict].
-	strikes  int
-	shedding bool // The queue has proved too long to be worth waiting in.
+	evidence
+	replaced time.Duration // The usual latency before this episode accepted a longer one.
+	shedding bool          // The queue has proved too long to be worth waiting in.
 }
 
 func newEpisode(baseline *baseline, inFlight int64) *episode {
 	inFlight = max(inFlight, 1)
-	return &episode{baseline: baseline, peak: inFlight, window: float64(inFlight), slots: inFlight, roundLoad: inFlight}
+	return &episode{
+		baseline: baseline, peak: inFlight, window: float64(inFlight), slots: inFlight, roundLoad: inFlight,
+		evidence: evidence{crowded: inFlight >= crowd},
+	}
 }
 
 // size returns inFlight as it would be with no limit. e may be nil.
@@ -78,10 +77,6 @@ func (e *episode) limit() int64 {
 	return max(e.slots, 1)
 }
 
-func (e *episode) isProved() bool {
-	return e.strikes >= strikesOfFew || e.peak >= crowd && e.strikes >= strikesOfCrowd
-}
-
 func (e *episode) isOver() bool { return e.idle >= min(e.peak, idleRounds) }
 
 // isStale reports that what was learned is too old to use, or that the slots are
@@ -93,11 +88,12 @@ func (e *episode) isStale() bool {
 // observe takes in a finished attempt. issued is the newest permit.
 func (e *episode) observe(s *sample, issued policy.Permit, waiting bool) {
 	e.heardAt = clock.Now()
+	e.harmed = e.harmed || s.slow && (!s.answered || s.latency > e.baseline.line(harmShare, false))
 	if s.permit > e.roundAfter && (s.answered || s.slow) {
 		switch {
 		case !s.answered:
 			e.timedOutRound()
-		case s.slow:
+		case s.slow || e.isOnTheLine(s):
 			e.slowRound(s)
 		default:
 			e.fastRound(s)
@@ -119,6 +115,13 @@ func (e *episode) observe(s *sample, issued policy.Permit, waiting bool) {
 	}
 }
 
+// isOnTheLine reports that a crowd's trial has met a latency just short of slow.
+// It goes on, or the window would hover below the need and never find out why.
+func (e *episode) isOnTheLine(s *sample) bool {
+	return e.crowded && e.trial.isUnderWay() && !e.trial.hasFallenTo(s.latency) &&
+		float64(s.latency) > (1-sameWithin)*float64(s.line)
+}
+
 // pause spaces attempts so that one is in flight for window of the time.
 func (e *episode) pause(latency time.Duration) {
 	longest := longestDoubtfulPause
@@ -131,29 +134,41 @@ func (e *episode) pause(latency time.Duration) {
 
 func (e *episode) timedOutRound() {
 	e.cut(deepestCut)
-	if e.strikes++; e.unanswered {
+	if e.replaced > 0 { // So load was the cause after all.
+		e.baseline.accept(min(e.replaced, e.baseline.usualLatency()))
+		e.replaced = 0
+	}
+	if e.strikes++; e.unanswered && !e.baseline.hasTightTimeout() {
 		e.strikes = max(e.strikes, strikesOfFew)
 	}
 }
 
 func (e *episode) slowRound(s *sample) {
 	const aim = 0.9 // A little under the line.
-	switch e.trial.slowRound(e.window, s.latency, e.strikes) {
-	case changed:
+	switch finding := e.evidence.slowRound(e.window, s.latency); {
+	case e.isHarmless():
+		e.accept(s.latency)
+	case finding == notOurLoad:
+		e.window = max(e.window, e.trial.from)
+		e.accept(s.latency)
+	case finding == unchanged:
+		e.cut(gentlestCut)
+	default:
 		e.cut(min(max(aim*float64(s.line)/float64(s.latency), deepestCut), gentlestCut))
 		e.strikes++
-	case unchanged:
-		e.cut(gentlestCut)
-	case notOurLoad:
-		e.baseline.accept(s.latency)
-		e.window = max(e.window, e.trial.from)
-		e.trial, e.strikes, e.shedding = trial{}, 0, false
 	}
+}
+
+// accept takes latency for the dependency's new normal.
+func (e *episode) accept(latency time.Duration) {
+	e.replaced = cmp.Or(e.replaced, e.baseline.usualLatency())
+	e.baseline.accept(latency)
+	e.trial, e.strikes, e.shedding = trial{}, 0, false
 }
 
 func (e *episode) cut(factor float64) {
 	// One of a few attempts in flight overstates the average, often by far.
-	if e.roundAfter == 0 && e.peak < crowd {
+	if e.roundAfter == 0 && !e.crowded {
 		factor *= factor
 	}
 	e.trial.noteCut(factor)
@@ -170,9 +185,12 @@ func (e *episode) fastRound(s *sample) {
 	spare := float64(s.line-s.latency) / float64(max(s.line-e.baseline.usualLatency(), 1))
 	grown := max(e.window, load*factor+step*min(max(spare, leastSpare), 1)*min(load, 2))
 
-	e.trial.fastRound(e.window, grown, s.latency)
+	e.evidence.fastRound(e.window, grown, s.latency)
 	e.window = grown
 	if e.baseline.isQuick(s.latency) {
 		e.shedding = false
+		if s.latency < e.baseline.line(alarmShare, false) {
+			e.quickRound()
+		}
 	}
 }

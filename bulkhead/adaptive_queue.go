@@ -21,28 +21,6 @@ const (
 	queuePerPeak, leastQueue = 8, 1000
 )
 
-// A verdict says what becomes of a call that has run out of patience. Refusing
-// calls to a healthy dependency does harm, so it takes more evidence than
-// delaying them.
-type verdict uint8
-
-const (
-	letThrough verdict = iota // There was one alarm, and no more.
-	waitOn
-	refuse // Overload is proved.
-)
-
-// verdict needs mu.
-func (l *learner) verdict() verdict {
-	switch e := l.episode.Load(); {
-	case e == nil || e.strikes <= 1:
-		return letThrough
-	case e.isProved():
-		return refuse
-	}
-	return waitOn
-}
-
 // waitAdaptive is wait for an adaptive limit, whose queue adapts too.
 func (b *Bulkhead) waitAdaptive(ctx context.Context, cfg *Config, priority policy.Priority, limit time.Duration) (time.Duration, error) {
 	maxQueue, isShort := b.reviewEpisode(priority)
@@ -97,8 +75,8 @@ func (b *Bulkhead) reviewEpisode(priority policy.Priority) (maxQueue int, isShor
 func (b *Bulkhead) isWorthWaiting(priority policy.Priority) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	v := b.learner.verdict()
-	return v == waitOn || v == refuse && priority == policy.Critical
+	e := b.learner.episode.Load()
+	return e != nil && (e.isInDoubt() || e.isProved() && priority == policy.Critical)
 }
 
 // decide gives a slot beyond the limit to a call that can wait no longer, or
@@ -107,12 +85,12 @@ func (b *Bulkhead) isWorthWaiting(priority policy.Priority) bool {
 func (b *Bulkhead) decide(cfg *Config, queueIsTooLong bool) (admitted bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch v, e := b.learner.verdict(), b.learner.episode.Load(); {
+	switch e := b.learner.episode.Load(); {
 	case !b.config.Load().isAdaptive():
-	case v == letThrough:
+	case e == nil || !e.mayRefuse():
 		b.running.Add(1)
 		return true
-	case v == refuse && queueIsTooLong && !e.shedding && cfg.MaxQueue == 0:
+	case e.isProved() && queueIsTooLong && !e.shedding && cfg.MaxQueue == 0:
 		e.shedding = true
 		for evicted := true; evicted; {
 			evicted = b.evictBelow(policy.Critical)

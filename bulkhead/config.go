@@ -30,7 +30,7 @@ type Config struct {
 	// MaxWait is how long a call may wait. The default for a fixed limit that
 	// queues is 1 s. For an adaptive limit it is twice the attempt timeout, ten
 	// times that while overload is in doubt, and never over half of the call's
-	// remaining time; after a single alarm, a call that has waited goes ahead.
+	// remaining time; with no sign of overload, a call that has waited goes ahead.
 	MaxWait time.Duration
 	// NoQueue makes an adaptive bulkhead refuse at once too.
 	NoQueue bool

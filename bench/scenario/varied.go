@@ -19,7 +19,7 @@ type Variation struct {
 	trouble func(*Scenario, dice) string
 }
 
-// Variations returns every Variation. The first five are healthy dependencies.
+// Variations returns every Variation. Those with a floor are healthy dependencies.
 func Variations() []Variation {
 	healthy, struggling := Check{Success, 99, none}, Check{Goodput, none, none}
 	return []Variation{
@@ -29,11 +29,16 @@ func Variations() []Variation {
 			return fmt.Sprintf(", %.1f%% hang", 100*s.During.Hang)
 		}},
 		{"Healthy, two kinds of call", healthy, twoKinds},
-		{"Healthy but slower", healthy, func(s *Scenario, d dice) string {
-			// What is left of the timeout still covers the server's own variation.
-			spare := max(s.Timeouts[0]-4*s.Service, 0)
-			s.During.Late, s.During.LateBy = 1, scale(spare, d.between(0.2, 0.9))
-			return fmt.Sprintf(", %v slower", s.During.LateBy.Round(time.Millisecond))
+		{"Healthy but slower", healthy, later},
+		{"Healthy but slower, some errors", healthy, func(s *Scenario, d dice) string {
+			s.During.Fail = d.between(0.005, 0.05)
+			return later(s, d) + fmt.Sprintf(", %.1f%% fail", 100*s.During.Fail)
+		}},
+		{"Healthy, more work for each call", healthy, func(s *Scenario, d dice) string {
+			// The drawn service time, and so the timeout and the rate, are those of the slowdown.
+			s.During.Slowdown = d.between(2, 10)
+			s.Service = scale(s.Service, 1/s.During.Slowdown)
+			return fmt.Sprintf(", after a %.1f× slowdown", s.During.Slowdown)
 		}},
 		{"Healthy burst", healthy, func(s *Scenario, _ dice) string {
 			s.Normal.Rate /= 10
@@ -51,6 +56,14 @@ func Variations() []Variation {
 			return twoKinds(s, d) + overloaded(s, d)
 		}},
 	}
+}
+
+// later delays every answer, without taking up the server.
+func later(s *Scenario, d dice) string {
+	// What is left of the timeout still covers the server's own variation.
+	spare := max(s.Timeouts[0]-4*s.Service, 0)
+	s.During.Late, s.During.LateBy = 1, scale(spare, d.between(0.2, 0.9))
+	return fmt.Sprintf(", %v slower", s.During.LateBy.Round(time.Millisecond))
 }
 
 // twoKinds keeps the drawn service time, and so the timeout, for the slower kind.
