@@ -24,7 +24,7 @@ type Attempt struct {
 	latency  time.Duration // Zero until answered.
 	kept     bool
 	released bool
-	finished bool               // Release was called.
+	finished bool               // Its context has ended.
 	after    func()             // Takes the place of the timeouts; see After.
 	endRace  context.CancelFunc // Set if the attempt was hedged.
 }
@@ -43,7 +43,7 @@ func holdOnce[T any](ctx context.Context, c *terms, now clock.Instant, mayWait b
 	t.result.Outcome = policy.Panicked
 	defer func() {
 		if ans.attempt == nil {
-			defer a.cancel(nil)
+			defer a.finish()
 			a.end(t.result)
 		}
 	}()
@@ -76,14 +76,16 @@ func (a *Attempt) start(c *terms, deadline clock.Instant) (ctx context.Context) 
 	return ctx
 }
 
+// expire does nothing once the timeouts have ended, so the timer is stopped only
+// once, at the finish.
 func (a *Attempt) expire() {
 	a.mu.Lock()
-	after := a.after
+	after, inForce := a.after, a.latency == 0 && !a.released
 	a.mu.Unlock()
-	if after == nil {
-		a.cancel(timeout.ErrExceeded)
-	} else {
+	if after != nil {
 		after()
+	} else if inForce {
+		a.cancel(timeout.ErrExceeded)
 	}
 }
 
@@ -117,7 +119,6 @@ func (a *Attempt) Answered() {
 	if a.latency > 0 || a.released {
 		return
 	}
-	a.disarm()
 	a.latency = clock.Latency(a.held.start)
 	a.held.answered(a.latency)
 }
@@ -171,13 +172,13 @@ func (a *Attempt) Release(err error) {
 	result = policy.Judge(a.caller, err)
 }
 
-// finish ends the attempt's contexts.
+// finish ends the attempt's contexts and timer.
 func (a *Attempt) finish() {
 	a.cancel(nil)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.after != nil {
-		a.disarm()
+	if a.timer != nil {
+		a.timer.Stop()
 	}
 	if a.finished = true; a.endRace != nil {
 		a.endRace()
@@ -200,17 +201,9 @@ func (a *Attempt) end(result policy.Result) {
 	a.released = true
 	if a.latency > 0 {
 		result.Latency = a.latency
-	} else {
-		a.disarm()
 	}
 	a.mu.Unlock()
 	if !released {
 		a.held.release(&result)
-	}
-}
-
-func (a *Attempt) disarm() {
-	if a.timer != nil {
-		a.timer.Stop()
 	}
 }

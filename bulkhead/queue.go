@@ -5,6 +5,7 @@ import (
 	"container/list"
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
@@ -21,8 +22,9 @@ func (q *queue) line(priority policy.Priority) *list.List { return &q[priority-p
 type waiter struct {
 	line     *list.List
 	place    *list.Element
-	told     chan struct{}
+	woken    chan struct{}
 	admitted bool
+	told     atomic.Bool
 }
 
 // await reports whether the waiter was told, or ctx ended, within d.
@@ -30,25 +32,23 @@ func (w *waiter) await(ctx context.Context, d time.Duration) bool {
 	if w.isTold() {
 		return true
 	}
-	timer := time.NewTimer(d)
-	defer timer.Stop()
+	defer time.AfterFunc(d, w.wake).Stop() // Cheaper than selecting on a timer's channel.
 	select {
-	case <-w.told:
+	case <-w.woken:
+		return w.isTold()
 	case <-ctx.Done():
-	case <-timer.C:
-		return false
+		return true
 	}
-	return true
 }
 
-func (w *waiter) isTold() bool {
+func (w *waiter) wake() {
 	select {
-	case <-w.told:
-		return true
+	case w.woken <- struct{}{}:
 	default:
-		return false
 	}
 }
+
+func (w *waiter) isTold() bool { return w.told.Load() }
 
 // compete finds a slot when room is short.
 func (b *Bulkhead) compete(ctx context.Context, limit time.Duration) (waited time.Duration, err error) {
@@ -103,7 +103,7 @@ func (b *Bulkhead) enqueue(priority policy.Priority, maxQueue int) *waiter {
 	if int(b.queued.Load()) >= maxQueue && !b.evictBelow(priority) {
 		return nil
 	}
-	w := &waiter{line: b.queue.line(priority), told: make(chan struct{})}
+	w := &waiter{line: b.queue.line(priority), woken: make(chan struct{}, 1)}
 	w.place = w.line.PushBack(w)
 	b.queued.Add(1)
 	b.applyLimit()
@@ -149,5 +149,6 @@ func (b *Bulkhead) tell(w *waiter, admitted bool) {
 	b.queued.Add(-1)
 	w.line.Remove(w.place)
 	w.admitted = admitted
-	close(w.told)
+	w.told.Store(true)
+	w.wake()
 }
