@@ -71,7 +71,7 @@ func (r *report) draw(s scenario.Scenario, results [][]scenario.Result) error {
 	page := draw.New(svg)
 	// On its own white card, the picture reads the same on a light page and a dark one.
 	page.SetColor(color.White)
-	page.Fill(page.Rectangle.Path())
+	page.Fill(page.Path())
 	page = draw.Crop(page, margin, -margin, margin, -margin)
 	areas := plot.Align([][]*plot.Plot{{success}, {load}}, draw.Tiles{Rows: 2, Cols: 1, PadY: margin}, page)
 	success.Draw(areas[0][0])
