@@ -11,7 +11,7 @@ SOAK   ?= 10m
 # each runs a command in each of some modules, and stops at the first failure.
 each = @set -e; for module in $(1); do echo "== $$module" >&2; (cd $$module && $(2)); done
 
-.PHONY: test vet lint tidy demo operate scenarios overload bench soak install-check release
+.PHONY: test vet lint tidy demo operate scenarios floors overload bench soak install-check release
 
 # absent prints a note if a program is missing, since go test hides a test that skips.
 absent = @command -v $(1) >/dev/null || echo "note: $(1) is not on PATH, so $(2)"
@@ -45,6 +45,10 @@ operate:
 
 scenarios:
 	cd bench && go run ./cmd/scenarios
+
+# These tests skip themselves under -race, which would make them take many minutes.
+floors:
+	cd bench && go test -count 1 ./scenario
 
 # This one also needs wrk.
 overload:

@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// Three lines lie this far along the way from the usual latency to the timeout.
-	// The alarm comes early, because a fleet needs the time. After it, only latency
-	// that threatens the timeout is slow. Past the last line an attempt nearly failed.
-	alarmShare, steerShare, harmShare = 0.2, 0.5, 0.75
+	// The slow line lies this far along the way from the usual latency to the
+	// timeout. The alarm comes early, because a fleet needs the time; after it,
+	// only latency that threatens the timeout counts.
+	alarmShare, steerShare = 0.2, 0.5
 
 	// With a crowd of attempts in flight, one round of them is strong evidence.
 	// With fewer, this may be one client of a thousand, which sees very little.
@@ -40,6 +40,7 @@ type sample struct {
 	line     time.Duration
 	answered bool // The dependency did its work.
 	slow     bool
+	hurried  bool // It had less time than others do.
 }
 
 func (l *learner) permit() policy.Permit { return policy.Permit(l.issued.Add(1)) }
@@ -60,6 +61,7 @@ func (b *Bulkhead) learn(permit policy.Permit, result policy.Result) {
 	e := l.episode.Load()
 	s := sample{permit: permit, latency: result.Latency, inFlight: b.running.Load(), answered: result.Outcome.IsSuccess()}
 	l.baseline.noteTimeout(result.Timeout)
+	s.hurried = result.Timeout > 0 && result.Timeout < l.baseline.allowed()
 	s.line = l.slowLine(e, &s)
 	// The first answer has nothing to be slower than.
 	s.slow = result.Outcome == policy.TimedOut || s.latency > s.line && (l.baseline.isKnown() || !s.answered)
@@ -86,7 +88,7 @@ func (b *Bulkhead) learn(permit policy.Permit, result policy.Result) {
 // slowLine returns the latency above which an attempt is slow.
 func (l *learner) slowLine(e *episode, s *sample) time.Duration {
 	share := steerShare
-	if e == nil && !l.disarmed.Load() {
+	if e == nil && s.answered && !l.disarmed.Load() {
 		share = alarmShare
 	}
 	line := l.baseline.line(share, e.size(s.inFlight) >= crowd)
@@ -113,7 +115,7 @@ func (b *Bulkhead) steer(s *sample, queueing, buckling bool) {
 	if buckling {
 		e.buckled.Store(true)
 	}
-	e.observe(s, policy.Permit(l.issued.Load()), b.queued.Load() > 0)
+	e.observe(s, policy.Permit(l.issued.Load()), b.queued.Load())
 	if e.isOver() {
 		l.endEpisode()
 	}

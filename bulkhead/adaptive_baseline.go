@@ -37,11 +37,12 @@ type baseline struct {
 	recent atomic.Int64 // The average latency of answers that were not slow.
 	// usual is the least that recent has been. If it followed recent upwards, a
 	// queue that grew slowly enough would pass for normal; see accept.
-	usual    atomic.Int64
-	timeout  atomic.Int64
-	answers  atomic.Int64 // Counted up to memory.
-	sluggish atomic.Int64
-	errors   atomic.Int64 // Each adds errorWeight, and each answer takes away one.
+	usual     atomic.Int64
+	timeout   atomic.Int64
+	answers   atomic.Int64 // Counted up to memory.
+	sluggish  atomic.Int64
+	lastError atomic.Int64 // What sluggish was at the last error.
+	errors    atomic.Int64 // Each adds errorWeight, and each answer takes away one.
 }
 
 func (b *baseline) isKnown() bool               { return b.answers.Load() > 0 }
@@ -57,7 +58,8 @@ func (b *baseline) hasTightTimeout() bool { return b.allowed() <= tight*b.usualL
 // isBuckling counts an error, and reports whether errors come often while answers are sluggish.
 func (b *baseline) isBuckling() bool {
 	const enough = errorWeight * bucklingErrors
-	if b.sluggish.Load() < sluggishStreak {
+	// Errors with no answer between them count once: they may only have overtaken the answers.
+	if streak := b.sluggish.Load(); streak < sluggishStreak || b.lastError.Swap(streak) == streak {
 		return false
 	}
 	errors := min(b.errors.Load()+errorWeight, 2*enough)

@@ -47,7 +47,7 @@ type episode struct {
 	roundAfter policy.Permit // The last attempt admitted before this round.
 	roundLoad  int64         // In flight when this round began.
 	idle       int64         // Rounds in a row with room to spare.
-	unanswered bool          // The last round ended with no answer.
+	timeouts   int           // Rounds in a row that ended with no answer.
 
 	evidence
 	replaced time.Duration // The usual latency before this episode accepted a longer one.
@@ -86,33 +86,46 @@ func (e *episode) isStale() bool {
 }
 
 // observe takes in a finished attempt. issued is the newest permit.
-func (e *episode) observe(s *sample, issued policy.Permit, waiting bool) {
+func (e *episode) observe(s *sample, issued policy.Permit, waiting int64) {
 	e.heardAt = clock.Now()
-	e.harmed = e.harmed || s.slow && (!s.answered || s.latency > e.baseline.line(harmShare, false))
+	if e.neverHadAChance(s) {
+		return
+	}
+	e.corroborated = e.corroborated || s.slow && !s.answered
 	if s.permit > e.roundAfter && (s.answered || s.slow) {
 		switch {
 		case !s.answered:
-			e.timedOutRound()
+			e.timedOutRound(waiting)
 		case s.slow || e.isOnTheLine(s):
 			e.slowRound(s)
 		default:
 			e.fastRound(s)
 		}
-		if e.idle++; s.slow || waiting || e.window < float64(2*s.inFlight) {
+		if e.idle++; s.slow || waiting > 0 || e.window < float64(2*s.inFlight) {
 			e.idle = 0
 		}
-		e.roundAfter, e.roundLoad, e.unanswered = issued, s.inFlight, !s.answered
+		if s.answered {
+			e.timeouts = 0
+		}
+		e.roundAfter, e.roundLoad = issued, s.inFlight
 	}
 
 	if s.answered {
 		e.slots++
 	}
-	if !waiting || e.slots > int64(e.window) {
+	if waiting == 0 || e.slots > int64(e.window) {
 		e.slots = int64(e.window)
 	}
 	if e.window < 1 {
 		e.pause(s.latency)
 	}
+}
+
+// neverHadAChance reports that an attempt was given too little time for the
+// latency that is known already, perhaps because it waited here.
+func (e *episode) neverHadAChance(s *sample) bool {
+	known := max(e.baseline.usualLatency(), e.trial.latency)
+	return s.hurried && !s.answered && float64(s.latency) < (1+sameWithin)*float64(known)
 }
 
 // isOnTheLine reports that a crowd's trial has met a latency just short of slow.
@@ -132,21 +145,25 @@ func (e *episode) pause(latency time.Duration) {
 	e.resumeAt = max(e.resumeAt, e.heardAt.Add(min(pause, longest)))
 }
 
-func (e *episode) timedOutRound() {
+func (e *episode) timedOutRound(waiting int64) {
 	e.cut(deepestCut)
 	if e.replaced > 0 { // So load was the cause after all.
 		e.baseline.accept(min(e.replaced, e.baseline.usualLatency()))
 		e.replaced = 0
 	}
-	if e.strikes++; e.unanswered && !e.baseline.hasTightTimeout() {
+	e.strikes++
+	// Two in a row may be chance. A busy client can soon see a third, but a fleet of rare ones cannot wait.
+	const rareQueue = 2
+	if e.timeouts++; (e.timeouts > 2 || e.timeouts == 2 && waiting <= rareQueue) && !e.baseline.hasTightTimeout() {
 		e.strikes = max(e.strikes, strikesOfFew)
 	}
 }
 
 func (e *episode) slowRound(s *sample) {
 	const aim = 0.9 // A little under the line.
+	e.crowded = e.crowded || s.inFlight >= crowd
 	switch finding := e.evidence.slowRound(e.window, s.latency); {
-	case e.isHarmless():
+	case e.isMerelySlow():
 		e.accept(s.latency)
 	case finding == notOurLoad:
 		e.window = max(e.window, e.trial.from)
@@ -179,7 +196,7 @@ func (e *episode) cut(factor float64) {
 // the nearer it came to the line.
 func (e *episode) fastRound(s *sample) {
 	// The step matters only to small windows, and evens out a fleet's shares.
-	const step, leastSpare = 0.4, 0.2
+	const step, leastSpare, ampleSpare = 0.4, 0.2, 0.4
 	load := min(e.window, float64(e.roundLoad+1))
 	factor := min(math.Sqrt(float64(s.line)/float64(max(s.latency, 1))), 2)
 	spare := float64(s.line-s.latency) / float64(max(s.line-e.baseline.usualLatency(), 1))
@@ -189,8 +206,8 @@ func (e *episode) fastRound(s *sample) {
 	e.window = grown
 	if e.baseline.isQuick(s.latency) {
 		e.shedding = false
-		if s.latency < e.baseline.line(alarmShare, false) {
-			e.quickRound()
-		}
+	}
+	if spare > ampleSpare {
+		e.roomyRound()
 	}
 }

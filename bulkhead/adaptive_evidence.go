@@ -17,8 +17,10 @@ const (
 // evidence says how sure we are that load is the cause of an episode. Refusing
 // calls to a healthy dependency does harm, so it takes more than delaying them.
 type evidence struct {
-	crowded bool // The episode began with a crowd in flight.
-	harmed  bool // An attempt has timed out, or nearly.
+	crowded bool // A slow round had a crowd in flight.
+	// An attempt has timed out, or latency has fallen well under the line. Neither
+	// happens with a dependency that is steadily slower.
+	corroborated bool
 	// A strike is a round that a dependency which has merely become slower would
 	// not explain, or the first.
 	strikes int
@@ -27,17 +29,17 @@ type evidence struct {
 
 // mayRefuse is false while mere slowness is all that one client of a fleet has
 // seen. Its own cuts are too small to move the latency, so they prove nothing.
-func (v *evidence) mayRefuse() bool { return v.strikes > 1 && (v.crowded || v.harmed) }
+func (v *evidence) mayRefuse() bool { return v.strikes > 1 && (v.crowded || v.corroborated) }
 
 func (v *evidence) isProved() bool {
-	return v.crowded && v.strikes >= strikesOfCrowd || v.harmed && v.strikes >= strikesOfFew
+	return v.crowded && v.strikes >= strikesOfCrowd || v.corroborated && v.strikes >= strikesOfFew
 }
 
 func (v *evidence) isInDoubt() bool { return v.strikes > 1 && !v.isProved() }
 
-// isHarmless reports that the next strike would prove overload, had any attempt suffered.
-func (v *evidence) isHarmless() bool {
-	return !v.crowded && !v.harmed && v.strikes >= strikesOfFew-1
+// isMerelySlow reports that the next strike would prove overload, but nothing corroborates it.
+func (v *evidence) isMerelySlow() bool {
+	return !v.crowded && !v.corroborated && v.strikes >= strikesOfFew-1
 }
 
 // A trial tells a dependency that is overloaded from one that has only become
@@ -103,9 +105,10 @@ func (v *evidence) fastRound(window, grown float64, latency time.Duration) {
 	t.depth = min(t.depth*grown/window, 1)
 }
 
-// quickRound takes a strike back, and the proof with it. The quickest attempt of
-// a crowd is often quick by luck.
-func (v *evidence) quickRound() {
+// roomyRound, which came in well under the line, takes a strike back, and the
+// proof with it. The quickest attempt of a crowd is often quick by luck.
+func (v *evidence) roomyRound() {
+	v.corroborated = true
 	if !v.crowded && v.strikes > 1 {
 		v.strikes = min(v.strikes, strikesOfFew) - 1
 	}

@@ -2,10 +2,14 @@ package scenario_test
 
 import (
 	"context"
+	"fmt"
 	"math"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -17,15 +21,13 @@ import (
 
 // overHTTP makes each hop a real client and server. Its handlers know nothing of
 // seawall: they pass their context on, and answer 500 if the next hop fails.
-var overHTTP = scenario.Library{
-	Name:  "seawall over HTTP",
-	Cross: func(service scenario.Handler) scenario.Handler { return service },
-	Connect: func(link scenario.Link, next scenario.Handler) scenario.Handler {
+func overHTTP(serve func(http.Handler) (base *http.Transport, stop func())) scenario.Library {
+	connect := func(link scenario.Link, next scenario.Handler) scenario.Handler {
 		inbound, err := seawall.New("inbound", seawall.Config{})
 		if err != nil {
 			panic(err)
 		}
-		base, stop := pipenet.Serve(seawallhttp.Middleware(inbound)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		base, stop := serve(seawallhttp.Middleware(inbound)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			call, _ := strconv.Atoi(r.URL.RawQuery)
 			if next(r.Context(), scenario.Call(call)) != nil {
 				w.WriteHeader(http.StatusInternalServerError)
@@ -45,10 +47,48 @@ var overHTTP = scenario.Library{
 			}
 			return resp.Body.Close()
 		}
-	},
+	}
+	return scenario.Library{
+		Name:    "seawall over HTTP",
+		Connect: connect,
+		Cross:   func(service scenario.Handler) scenario.Handler { return service },
+	}
+}
+
+// serveLoopback is pipenet.Serve over a real socket.
+func serveLoopback(handler http.Handler) (*http.Transport, func()) {
+	server := httptest.NewServer(handler)
+	dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
+	}
+	return &http.Transport{DialContext: dial, MaxIdleConnsPerHost: 100}, server.Close
+}
+
+func TestBrownoutOverLoopbackAgreesWithItsSimulation(t *testing.T) {
+	skipIfSlow(t)
+	s := named(t, "Brownout, 20 instances").Scenario
+	s.Warmup, s.Aftermath = 5*time.Second, 10*time.Second // This one takes real time.
+	simulated := scenario.Run(t, s, scenario.Seawall, firstSeed)
+
+	twice(t, func() (faults []string) {
+		results := []scenario.Result{simulated, scenario.Play(s, overHTTP(serveLoopback), firstSeed)}
+		for _, agree := range []struct {
+			scenario.Measure
+			within float64
+		}{{scenario.Goodput, 3}, {scenario.Load, 0.05}, {scenario.Success, 10}} {
+			want, got := agree.Of(results[:1]), agree.Of(results[1:])
+			line := fmt.Sprintf("%s is %s simulated and %s over loopback", agree.Name, agree.Format(want), agree.Format(got))
+			t.Log(line)
+			if math.Abs(got-want) > agree.within {
+				faults = append(faults, line)
+			}
+		}
+		return faults
+	})
 }
 
 func TestChainsMeetTheirFloorsOverHTTP(t *testing.T) {
+	skipIfSlow(t)
 	chains := 0
 	for _, c := range scenario.Suite() {
 		if len(c.Timeouts) == 1 {
@@ -57,14 +97,13 @@ func TestChainsMeetTheirFloorsOverHTTP(t *testing.T) {
 		chains++
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
-			results := c.Run(t, overHTTP, 1)
-			for _, check := range c.Checks {
-				figure := check.Of(results)
-				t.Logf("%s: %s", check.Name, check.Format(figure))
-				if !math.IsNaN(check.Floor) {
-					assert.True(t, check.Meets(figure, check.Floor), "the floor for %s is %s", check.Name, check.Format(check.Floor))
+			twice(t, func() []string {
+				results := c.Run(t, overHTTP(pipenet.Serve), firstSeed)
+				for _, check := range c.Checks {
+					t.Logf("%s: %s", check.Name, check.Format(check.Of(results)))
 				}
-			}
+				return missedFloors(c.Checks, results)
+			})
 		})
 	}
 	assert.GreaterOrEqual(t, chains, 3)

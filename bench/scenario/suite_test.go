@@ -10,7 +10,7 @@ import (
 	"github.com/seawall-go/seawall/bench/scenario"
 )
 
-// The defaults were tuned on seeds from 100 up.
+// The defaults were tuned on seeds from 100 to 99,999.
 const firstSeed = 1
 
 func TestFloors(t *testing.T) {
