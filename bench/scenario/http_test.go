@@ -68,10 +68,10 @@ func TestBrownoutOverLoopbackAgreesWithItsSimulation(t *testing.T) {
 	skipIfSlow(t)
 	s := named(t, "Brownout, 20 instances").Scenario
 	s.Warmup, s.Aftermath = 5*time.Second, 10*time.Second // This one takes real time.
-	simulated := scenario.Run(t, s, scenario.Seawall, firstSeed)
+	simulated := scenario.Run(t, s, scenario.Seawall, *firstSeed)
 
 	twice(t, func() (faults []string) {
-		results := []scenario.Result{simulated, scenario.Play(s, overHTTP(serveLoopback), firstSeed)}
+		results := []scenario.Result{simulated, scenario.Play(s, overHTTP(serveLoopback), *firstSeed)}
 		for _, agree := range []struct {
 			scenario.Measure
 			within float64
@@ -98,7 +98,7 @@ func TestChainsMeetTheirFloorsOverHTTP(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			twice(t, func() []string {
-				results := c.Run(t, overHTTP(pipenet.Serve), firstSeed)
+				results := c.Run(t, overHTTP(pipenet.Serve), *firstSeed)
 				for _, check := range c.Checks {
 					t.Logf("%s: %s", check.Name, check.Format(check.Of(results)))
 				}

@@ -1,6 +1,7 @@
 package scenario_test
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"testing"
@@ -11,26 +12,28 @@ import (
 )
 
 // The defaults were tuned on seeds from 100 to 99,999.
-const firstSeed = 1
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	servers   = flag.Uint64("servers", 10, "how many random servers to draw for each kind of healthy dependency")
+)
 
 func TestFloors(t *testing.T) {
 	skipIfSlow(t)
 	for _, c := range scenario.Suite() {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
-			twice(t, func() []string { return missedFloors(c.Checks, c.Run(t, scenario.Seawall, firstSeed)) })
+			twice(t, func() []string { return missedFloors(c.Checks, c.Run(t, scenario.Seawall, *firstSeed)) })
 		})
 	}
 }
 
 func TestHealthyServersOfEveryShapeKeepTheirCalls(t *testing.T) {
 	skipIfSlow(t)
-	const servers = 10
 	for _, v := range scenario.Variations() {
 		if math.IsNaN(v.Check.Floor) {
 			continue
 		}
-		for seed := uint64(firstSeed); seed < firstSeed+servers; seed++ {
+		for seed := *firstSeed; seed < *firstSeed+*servers; seed++ {
 			s := v.Scenario(seed)
 			t.Run(v.Name+"/"+s.Name, func(t *testing.T) {
 				t.Parallel()
@@ -80,7 +83,7 @@ func missedFloors(checks []scenario.Check, results []scenario.Result) (missed []
 
 func figure(t *testing.T, name string, measure scenario.Measure) float64 {
 	t.Helper()
-	return measure.Of(named(t, name).Run(t, scenario.Seawall, firstSeed))
+	return measure.Of(named(t, name).Run(t, scenario.Seawall, *firstSeed))
 }
 
 func named(t *testing.T, name string) scenario.Case {

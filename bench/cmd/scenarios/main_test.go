@@ -25,7 +25,7 @@ func TestAReportHasItsTablesAndPictures(t *testing.T) {
 	require.NoError(t, r.write(t))
 
 	assert.Regexp(t, `\| Very flaky, 100 instances \| success( \| \d+\.\d%){5}`, tables.String())
-	assert.Regexp(t, `Worst for seawall: \d+ clients?, .*( \| \d+\.\d%){2}`, tables.String())
+	assert.Regexp(t, `Healthy: success \| Mean of 2( \| \d+\.\d%){2}`, tables.String())
 	svg, err := os.ReadFile(filepath.Join(r.pictures, "flaky.svg"))
 	require.NoError(t, err)
 	var drawing struct {

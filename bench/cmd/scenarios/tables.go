@@ -66,7 +66,7 @@ func target(m scenario.Measure, figure float64, results []scenario.Result) strin
 }
 
 // writeVariations prints, for each kind of trouble, the mean over random servers
-// and each library's worst one.
+// and each library's worst one, where that differs.
 func (r *report) writeVariations(t *testing.T) {
 	variations := slices.DeleteFunc(scenario.Variations(), func(v scenario.Variation) bool { return !r.only.MatchString(v.Name) })
 	if len(variations) == 0 || r.servers <= 0 {
@@ -84,14 +84,15 @@ func (r *report) writeVariations(t *testing.T) {
 			scenarios[j] = v.Scenario(seed)
 			peers[j], our[j] = scenario.Run(t, scenarios[j], peer, seed), scenario.Run(t, scenarios[j], ours, seed)
 		}
-		compare := func(trouble, servers string, from, to int) {
-			r.row(trouble, servers, v.Check.Format(v.Check.Of(peers[from:to])), v.Check.Format(v.Check.Of(our[from:to])))
+		figure := func(results []scenario.Result) string { return v.Check.Format(v.Check.Of(results)) }
+		r.row(v.Name+": "+v.Check.Name, fmt.Sprint("Mean of ", r.servers), figure(peers), figure(our))
+		worstFor := func(lib scenario.Library, results []scenario.Result) {
+			if j := worst(v.Check.Measure, results); figure(results[j:j+1]) != figure(results) {
+				r.row("", "Worst for "+lib.Name+": "+scenarios[j].Name, figure(peers[j:j+1]), figure(our[j:j+1]))
+			}
 		}
-		compare(v.Name+": "+v.Check.Name, fmt.Sprint("Mean of ", r.servers), 0, r.servers)
-		j := worst(v.Check.Measure, our)
-		compare("", "Worst for seawall: "+scenarios[j].Name, j, j+1)
-		j = worst(v.Check.Measure, peers)
-		compare("", "Worst for failsafe-go: "+scenarios[j].Name, j, j+1)
+		worstFor(ours, our)
+		worstFor(peer, peers)
 	}
 }
 
