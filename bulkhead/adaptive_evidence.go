@@ -27,9 +27,9 @@ type evidence struct {
 	trial   trial
 }
 
-// mayRefuse is false while mere slowness is all that one client of a fleet has
-// seen. Its own cuts are too small to move the latency, so they prove nothing.
-func (v *evidence) mayRefuse() bool { return v.strikes > 1 && (v.crowded || v.corroborated) }
+// mayRefuse asks more of a client with no crowd. It may be one of a fleet, whose
+// own cuts are too small to move the latency.
+func (v *evidence) mayRefuse() bool { return v.strikes > 1 && v.crowded || v.isProved() }
 
 func (v *evidence) isProved() bool {
 	return v.crowded && v.strikes >= strikesOfCrowd || v.corroborated && v.strikes >= strikesOfFew

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,13 +28,25 @@ func TestFloors(t *testing.T) {
 	}
 }
 
+// onceHarmed holds the seeds of servers on which a simpler rule loses calls.
+var onceHarmed = map[string][]uint64{
+	"Healthy, some calls hang":         {1112, 2023, 6424}, // Two timeouts in a row, by chance.
+	"Healthy but slower":               {125, 5215, 6256},  // Latency on the slow line.
+	"Healthy but slower, some errors":  {166, 237, 1010, 5100, 5135, 6257, 6276},
+	"Healthy, more work for each call": {5143},
+}
+
 func TestHealthyServersOfEveryShapeKeepTheirCalls(t *testing.T) {
 	skipIfSlow(t)
 	for _, v := range scenario.Variations() {
 		if math.IsNaN(v.Check.Floor) {
 			continue
 		}
-		for seed := *firstSeed; seed < *firstSeed+*servers; seed++ {
+		seeds := slices.Clone(onceHarmed[v.Name])
+		for i := range *servers {
+			seeds = append(seeds, *firstSeed+i)
+		}
+		for _, seed := range seeds {
 			s := v.Scenario(seed)
 			t.Run(v.Name+"/"+s.Name, func(t *testing.T) {
 				t.Parallel()
