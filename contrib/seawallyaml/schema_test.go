@@ -25,7 +25,7 @@ func TestSchemaIsUpToDate(t *testing.T) {
 	}
 	stored, err := os.ReadFile("schema.json")
 	require.NoError(t, err)
-	assert.JSONEq(t, string(want), string(stored), "a Config or its comments changed; run: go test -run TestSchemaIsUpToDate . -update")
+	assert.True(t, string(want)+"\n" == string(stored), "a Config or its comments changed; run: go test -run TestSchemaIsUpToDate . -update")
 }
 
 func TestSchemaAgreesWithParse(t *testing.T) {
