@@ -91,7 +91,7 @@ func (e *episode) observe(s *sample, issued policy.Permit, waiting int64) {
 	if e.neverHadAChance(s) {
 		return
 	}
-	e.corroborated = e.corroborated || s.slow && !s.answered
+	e.timedOut = e.timedOut || s.slow && !s.answered
 	if s.permit > e.roundAfter && (s.answered || s.slow) {
 		switch {
 		case !s.answered:

@@ -20,7 +20,7 @@ type evidence struct {
 	crowded bool // A slow round had a crowd in flight.
 	// An attempt has timed out, or latency has fallen well under the line. Neither
 	// happens with a dependency that is steadily slower.
-	corroborated bool
+	timedOut, hadRoom bool
 	// A strike is a round that a dependency which has merely become slower would
 	// not explain, or the first.
 	strikes int
@@ -29,17 +29,21 @@ type evidence struct {
 
 // mayRefuse asks more of a client with no crowd. It may be one of a fleet, whose
 // own cuts are too small to move the latency.
-func (v *evidence) mayRefuse() bool { return v.strikes > 1 && v.crowded || v.isProved() }
+func (v *evidence) mayRefuse() bool {
+	return v.strikes > 1 && (v.crowded || v.timedOut) || v.isProved()
+}
+
+func (v *evidence) isCorroborated() bool { return v.timedOut || v.hadRoom }
 
 func (v *evidence) isProved() bool {
-	return v.crowded && v.strikes >= strikesOfCrowd || v.corroborated && v.strikes >= strikesOfFew
+	return v.crowded && v.strikes >= strikesOfCrowd || v.isCorroborated() && v.strikes >= strikesOfFew
 }
 
 func (v *evidence) isInDoubt() bool { return v.strikes > 1 && !v.isProved() }
 
 // isMerelySlow reports that the next strike would prove overload, but nothing corroborates it.
 func (v *evidence) isMerelySlow() bool {
-	return !v.crowded && !v.corroborated && v.strikes >= strikesOfFew-1
+	return !v.crowded && !v.isCorroborated() && v.strikes >= strikesOfFew-1
 }
 
 // A trial tells a dependency that is overloaded from one that has only become
@@ -108,7 +112,7 @@ func (v *evidence) fastRound(window, grown float64, latency time.Duration) {
 // roomyRound, which came in well under the line, takes a strike back, and the
 // proof with it. The quickest attempt of a crowd is often quick by luck.
 func (v *evidence) roomyRound() {
-	v.corroborated = true
+	v.hadRoom = true
 	if !v.crowded && v.strikes > 1 {
 		v.strikes = min(v.strikes, strikesOfFew) - 1
 	}

@@ -26,6 +26,7 @@ func Suite() []Case {
 			return fault(30*second, 50, Conditions{Fail: fail}).timeouts(9*second, 3*second, second)
 		}
 	)
+	longBrownout := fault(60*second, 200, Conditions{Slowdown: 2}).thenRecovery().timeouts(defaultTimeout)
 	critical := overload
 	critical.Critical = 0.2
 
@@ -66,8 +67,8 @@ func Suite() []Case {
 		brownout.hedged().named("Brownout, hedged", Check{Goodput, 95, none}, Check{Recovery, 2, none}),
 
 		outage.timeouts(defaultTimeout).named("Outage, 10 s timeout", Check{Load, 0.05, none}, Check{Recovery, 2, none}),
-		fault(60*second, 200, Conditions{Slowdown: 2}).thenRecovery().timeouts(defaultTimeout).
-			named("Long brownout, 10 s timeout", Check{Goodput, 95, none}, Check{Recovery, 2, none}),
+		longBrownout.named("Long brownout, 10 s timeout", Check{Goodput, 95, none}, Check{Recovery, 2, none}),
+		longBrownout.fleet(200).named("Long brownout, 10 s timeout, 200 instances", Check{Goodput, none, none}, Check{P50, none, none}),
 		overload.timeouts(defaultTimeout).named("Overload, 10 s timeout", Check{Goodput, 95, none}, Check{P50, none, none}),
 
 		fault(30*second, 200, Conditions{Hang: 1}).thenRecovery().named("Hang", Check{Load, 0.1, none}, Check{Recovery, 3, none}),
