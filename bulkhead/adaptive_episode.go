@@ -32,8 +32,8 @@ const (
 // round, it shows what all had to wait, and not the bad luck of a few.
 type episode struct {
 	baseline *baseline
-	peak     int64       // In flight when it began.
-	buckled  atomic.Bool // The dependency has failed calls while sluggish.
+	peak     atomic.Int64 // In flight when it began, or became a crowd.
+	buckled  atomic.Bool  // The dependency has failed calls while sluggish.
 
 	// The Bulkhead's mu guards the rest.
 
@@ -56,10 +56,12 @@ type episode struct {
 
 func newEpisode(baseline *baseline, inFlight int64) *episode {
 	inFlight = max(inFlight, 1)
-	return &episode{
-		baseline: baseline, peak: inFlight, window: float64(inFlight), slots: inFlight, roundLoad: inFlight,
+	e := &episode{
+		baseline: baseline, window: float64(inFlight), slots: inFlight, roundLoad: inFlight,
 		evidence: evidence{crowded: inFlight >= crowd},
 	}
+	e.peak.Store(inFlight)
+	return e
 }
 
 // size returns inFlight as it would be with no limit. e may be nil.
@@ -67,7 +69,7 @@ func (e *episode) size(inFlight int64) int64 {
 	if e == nil {
 		return inFlight
 	}
-	return max(inFlight, e.peak)
+	return max(inFlight, e.peak.Load())
 }
 
 func (e *episode) limit() int64 {
@@ -77,7 +79,7 @@ func (e *episode) limit() int64 {
 	return max(e.slots, 1)
 }
 
-func (e *episode) isOver() bool { return e.idle >= min(e.peak, idleRounds) }
+func (e *episode) isOver() bool { return e.idle >= min(e.peak.Load(), idleRounds) }
 
 // isStale reports that what was learned is too old to use, or that the slots are
 // held by attempts that will never end.
@@ -161,7 +163,11 @@ func (e *episode) timedOutRound(waiting int64) {
 
 func (e *episode) slowRound(s *sample) {
 	const aim = 0.9 // A little under the line.
-	e.crowded = e.crowded || s.inFlight >= crowd
+	if !e.crowded && s.inFlight >= crowd {
+		// From now on the line is a crowd's, or it would move with every round.
+		e.crowded = true
+		e.peak.Store(s.inFlight)
+	}
 	switch finding := e.evidence.slowRound(e.window, s.latency); {
 	case e.isMerelySlow():
 		e.accept(s.latency)
@@ -189,7 +195,7 @@ func (e *episode) cut(factor float64) {
 		factor *= factor
 	}
 	e.trial.noteCut(factor)
-	e.window = max(e.window*factor, leastWindow, float64(e.peak)*leastOfPeak)
+	e.window = max(e.window*factor, leastWindow, float64(e.peak.Load())*leastOfPeak)
 }
 
 // fastRound grows the window from the load that the attempt really met, by less

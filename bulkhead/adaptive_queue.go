@@ -67,7 +67,7 @@ func (b *Bulkhead) reviewEpisode(priority policy.Priority) (maxQueue int, isShor
 		// Just enough that no slot stands idle.
 		return int(e.window/4) + 2, true
 	default:
-		return max(queuePerPeak*int(e.peak), leastQueue), false
+		return max(queuePerPeak*int(e.peak.Load()), leastQueue), false
 	}
 	return leastQueue, false
 }

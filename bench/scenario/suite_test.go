@@ -12,7 +12,7 @@ import (
 	"github.com/seawall-go/seawall/bench/scenario"
 )
 
-// The defaults were tuned on seeds from 100 to 99,999.
+// The defaults were tuned on seeds from 100 up.
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	servers   = flag.Uint64("servers", 10, "how many random servers to draw for each kind of healthy dependency")
@@ -30,8 +30,8 @@ func TestFloors(t *testing.T) {
 
 // onceHarmed holds the seeds of servers on which a simpler rule loses calls.
 var onceHarmed = map[string][]uint64{
-	"Healthy, some calls hang":         {1112, 2023, 6424}, // Two timeouts in a row, by chance.
-	"Healthy but slower":               {125, 5215, 6256},  // Latency on the slow line.
+	"Healthy, some calls hang":         {1112, 2023, 6424},         // Two timeouts in a row, by chance.
+	"Healthy but slower":               {125, 5215, 6256, 6000115}, // Latency on the slow line.
 	"Healthy but slower, some errors":  {166, 237, 1010, 5100, 5135, 6257, 6276},
 	"Healthy, more work for each call": {5143},
 }
