@@ -3,6 +3,7 @@ package bulkhead
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
@@ -20,6 +21,9 @@ const (
 	// was in flight when the episode began, and at least leastQueue.
 	queuePerPeak, leastQueue = 8, 1000
 )
+
+// Alone, "full" would mislead, since nothing may be in flight.
+var errPaused = fmt.Errorf("%w, and pausing between attempts because the dependency is slow", ErrFull)
 
 // waitAdaptive is wait for an adaptive limit, whose queue adapts too.
 func (b *Bulkhead) waitAdaptive(ctx context.Context, cfg *Config, priority policy.Priority, limit time.Duration) (time.Duration, error) {

@@ -232,6 +232,15 @@ func TestPauseBetweenAttemptsIsBounded(t *testing.T) {
 	})
 }
 
+func TestRefusalDuringAPauseSaysSo(t *testing.T) {
+	withClient(t, bulkhead.Config{NoQueue: true}, func(t *testing.T, c client) {
+		require.ErrorIs(t, c.call(fake.Hang), context.DeadlineExceeded)
+		err := c.call(fake.Succeed)
+		require.ErrorIs(t, err, bulkhead.ErrFull)
+		assert.ErrorContains(t, err, "pausing between attempts")
+	})
+}
+
 func TestCallThatNeverEndsDoesNotShutOthersOut(t *testing.T) {
 	withClient(t, bulkhead.Config{NoQueue: true}, func(t *testing.T, c client) {
 		defer c.occupy(t)()

@@ -59,7 +59,9 @@ func (b *Bulkhead) compete(ctx context.Context, limit time.Duration) (waited tim
 	}
 	switch cfg := b.config.Load(); {
 	case cfg.isAdaptive():
-		waited, err = b.waitAdaptive(ctx, cfg, priority, limit)
+		if waited, err = b.waitAdaptive(ctx, cfg, priority, limit); err == ErrFull && b.limit.Load() == 0 { //nolint:errorlint // A wrapped one says more.
+			err = errPaused
+		}
 	case limit > 0 && !cfg.NoQueue:
 		waited, err = b.wait(ctx, priority, cfg.MaxQueue, min(limit, cfg.MaxWait))
 	default:
