@@ -66,10 +66,14 @@ func holdOnce[T any](ctx context.Context, c *terms, now clock.Instant, mayWait b
 }
 
 func (a *Attempt) start(c *terms, deadline clock.Instant) (ctx context.Context) {
-	ctx, a.cancel = context.WithCancelCause(a.caller)
 	if deadline != clock.Never {
 		a.deadline = c.deadlines.Time(deadline)
 	}
+	if c.ownDeadline {
+		a.cancel = func(error) {}
+		return a.caller
+	}
+	ctx, a.cancel = context.WithCancelCause(a.caller)
 	if c.deadlines.Ours(deadline) {
 		a.timer = time.AfterFunc(deadline.Sub(a.held.start), a.expire)
 	}

@@ -53,6 +53,21 @@ func TestHeldWorkOutlivesTheTimeoutsAndKeepsItsPermit(t *testing.T) {
 	})
 }
 
+func TestOwnDeadlineLeavesTheTimeoutToTheFunction(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSubject(t, fixed())
+		_, _, err := seawall.Hold(t.Context(), s.Pipeline, func(ctx context.Context, a *seawall.Attempt) (int, error) {
+			deadline, _ := a.Deadline()
+			time.Sleep(time.Until(deadline) + ms)
+			assert.NoError(t, ctx.Err())
+			return 0, fake.ErrDown
+		}, seawall.OwnDeadline(), seawall.AtMostOnce())
+		assert.ErrorIs(t, err, timeout.ErrExceeded)
+		assert.EqualValues(t, 1, s.Snapshot().Attempts[policy.TimedOut])
+		assert.Zero(t, s.inFlight())
+	})
+}
+
 func TestOnlyTheFirstReleaseCounts(t *testing.T) {
 	eachHold(t, fixed, func(t *testing.T, s *subject, hold holdFunc) {
 		_, attempt, err := hold(t.Context(), s.Pipeline, held(fake.Script(fake.Succeed)))

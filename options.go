@@ -12,9 +12,10 @@ import (
 // A CallOption changes one call. The zero CallOption changes nothing.
 type CallOption struct {
 	// Data, not a closure, so that an option costs no allocation.
-	atMostOnce bool
-	timeout    timeout.Config
-	discard    any // A func(T).
+	atMostOnce  bool
+	ownDeadline bool
+	timeout     timeout.Config
+	discard     any // A func(T).
 }
 
 // AtMostOnce is for a call that must not take effect twice, such as a payment.
@@ -32,8 +33,14 @@ func WithTimeout(cfg timeout.Config) CallOption { return CallOption{timeout: cfg
 // By default such a value is closed if it is an [io.Closer].
 func Discard[T any](release func(T)) CallOption { return CallOption{discard: release} }
 
+// OwnDeadline is for a function given to [Hold] that enforces [Attempt.Deadline]
+// itself. It gets the caller's context, which neither our timeouts nor the
+// Attempt will end, and so pays for no second context and timer.
+func OwnDeadline() CallOption { return CallOption{ownDeadline: true} }
+
 func (o *CallOption) apply(t *terms, limits *deadline.Limits) error {
 	t.atMostOnce = t.atMostOnce || o.atMostOnce
+	t.ownDeadline = t.ownDeadline || o.ownDeadline
 	cfg := &o.timeout
 	if *cfg == (timeout.Config{}) {
 		return nil

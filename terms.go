@@ -18,6 +18,7 @@ type terms struct {
 	total        time.Duration
 	attemptLimit time.Duration // Overrides the plan's, if set.
 	atMostOnce   bool
+	ownDeadline  bool
 }
 
 // A try is one pass through admit and attempt. The steps fill it in where it

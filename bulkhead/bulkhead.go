@@ -35,7 +35,10 @@ type Bulkhead struct {
 	reserve reserve
 	queued  atomic.Int64
 	streams atomic.Int64
+	// Every call writes running and reads the rest, so it has a cache line of its own.
+	_       [64]byte
 	running atomic.Int64
+	_       [64]byte
 	learner learner
 
 	mu     sync.Mutex

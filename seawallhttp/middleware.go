@@ -79,7 +79,7 @@ func serve(p *seawall.Pipeline, next http.Handler, w http.ResponseWriter, r *htt
 		v = &visit{hurry: h, attempt: a}
 		v.writer = writer{w, v}
 		return none, v.run(next, r)
-	}, seawall.AtMostOnce())
+	}, seawall.AtMostOnce(), seawall.OwnDeadline())
 	attempt.Release(nil)
 	if err != nil && (v == nil || v.status == 0) {
 		refuse(w, err)
