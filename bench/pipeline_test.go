@@ -10,6 +10,7 @@ import (
 	"github.com/failsafe-go/failsafe-go"
 	fsbulkhead "github.com/failsafe-go/failsafe-go/bulkhead"
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
+	fsfallback "github.com/failsafe-go/failsafe-go/fallback"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
 	fstimeout "github.com/failsafe-go/failsafe-go/timeout"
 	"github.com/sony/gobreaker/v2"
@@ -121,9 +122,11 @@ func failsafeOf(policies ...failsafe.Policy[any]) runner {
 	}
 }
 
-func (s stack) failsafe(*testing.B) runner {
-	return failsafeOf(fstimeout.New[any](s.total), s.failsafeRetry(), failsafeBreaker(), failsafeBulkhead(), fstimeout.New[any](s.attempt))
+func (s stack) failsafePolicies() []failsafe.Policy[any] {
+	return []failsafe.Policy[any]{fstimeout.New[any](s.total), s.failsafeRetry(), failsafeBreaker(), failsafeBulkhead(), fstimeout.New[any](s.attempt)}
 }
+
+func (s stack) failsafe(*testing.B) runner { return failsafeOf(s.failsafePolicies()...) }
 
 func (s stack) contenders() []contender {
 	return []contender{pipelineOf("seawall", s.config()), {"by-hand", s.byHand}, {"failsafe-go", s.failsafe}}
@@ -158,6 +161,23 @@ func BenchmarkPipeline(b *testing.B) {
 	}
 	contest(b, "refused", workload{callback: calling(watch), refused: true}, open...)
 	contest(b, "refused-parallel", workload{callback: calling(watch), refused: true, parallel: true}, open...)
+}
+
+// BenchmarkDegraded is the hot path of an outage: a refusal that a fallback answers.
+func BenchmarkDegraded(b *testing.B) {
+	hasty := usualStack
+	hasty.noWait = true
+	contest(b, "DoOr", workload{callback: calling(watch)},
+		tripped(contender{"seawall", func(*testing.B) runner {
+			p := built(seawall.New("bench", hasty.config()))
+			return func(ctx context.Context, fn func(context.Context) error) error {
+				_, err := seawall.DoOr(ctx, p, func(ctx context.Context) (int, error) { return 1, fn(ctx) }, fallback.Value(0))
+				return err
+			}
+		}}),
+		tripped(contender{"failsafe-go", func(*testing.B) runner {
+			return failsafeOf(append([]failsafe.Policy[any]{fsfallback.NewWithResult[any](0)}, hasty.failsafePolicies()...)...)
+		}}))
 }
 
 // BenchmarkForms sets each other way of calling beside Run on the fixed pipeline.

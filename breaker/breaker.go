@@ -79,7 +79,8 @@ func (b *Breaker) Run(ctx context.Context, fn func(context.Context) error) error
 	}
 	// Reading the clock would be most of the cost, so only calls that need it pay.
 	var start clock.Instant
-	if _, mayExpire := ctx.Deadline(); mayExpire || b.config.Load().SlowCall > 0 || b.sampler.Due() {
+	timed := b.config.Load().SlowCall > 0 || b.sampler.Due()
+	if _, mayExpire := ctx.Deadline(); timed || mayExpire {
 		start = clock.Now()
 	}
 	result := policy.Result{Outcome: policy.Panicked}
@@ -87,7 +88,7 @@ func (b *Breaker) Run(ctx context.Context, fn func(context.Context) error) error
 
 	err = fn(ctx)
 	result = policy.Judge(ctx, err)
-	if start != 0 {
+	if timed || start != 0 && err != nil {
 		result.Latency = clock.Latency(start)
 	}
 	return err

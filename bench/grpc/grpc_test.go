@@ -195,19 +195,25 @@ func BenchmarkGRPCServer(b *testing.B) {
 	}, success, parallel, refusal)
 }
 
+func inMemory(b *testing.B, server *grpc.Server, interceptor grpc.DialOption) *grpc.ClientConn {
+	pipe := bufconn.Listen(1 << 16)
+	go func() { _ = server.Serve(pipe) }()
+	b.Cleanup(server.Stop)
+	conn := built(grpc.NewClient("passthrough:///memory", grpc.WithTransportCredentials(insecure.NewCredentials()), interceptor,
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) })))
+	b.Cleanup(func() { conn.Close() })
+	return conn
+}
+
 // A stub hides what gRPC does with the deadline and the options that an
 // interceptor hands it, so this times a whole call to a server in memory.
 func BenchmarkGRPCWholeCall(b *testing.B) {
 	bare := contender[grpc.UnaryClientInterceptor]{"bare", func() grpc.UnaryClientInterceptor { return nil }}
 	for _, c := range append([]contender[grpc.UnaryClientInterceptor]{bare}, clients...) {
 		b.Run("impl="+c.name, func(b *testing.B) {
-			pipe, server := bufconn.Listen(1<<16), grpc.NewServer()
+			server := grpc.NewServer()
 			healthpb.RegisterHealthServer(server, health.NewServer())
-			go func() { _ = server.Serve(pipe) }()
-			defer server.Stop()
-			conn := built(grpc.NewClient("passthrough:///memory", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUnaryInterceptor(c.build()),
-				grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) })))
-			defer conn.Close()
+			conn := inMemory(b, server, grpc.WithUnaryInterceptor(c.build()))
 			client, req := healthpb.NewHealthClient(conn), new(healthpb.HealthCheckRequest)
 			ctx, cancel := context.WithTimeout(b.Context(), time.Hour) // So that every contender sends a deadline.
 			defer cancel()
