@@ -4,6 +4,9 @@ MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod)))
 BENCHES := $(filter-out ./bench/fleet,$(filter ./bench%,$(MODULES)))
 LINT    := $(CURDIR)/bin/golangci-lint-v2.15.0
 
+# The race detector needs a C compiler.
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
 BENCH  ?= .
 ROUNDS ?= 6
 SOAK   ?= 10m
@@ -17,12 +20,14 @@ each = @set -e; for module in $(1); do echo "== $$module" >&2; (cd $$module && $
 absent = @command -v $(1) >/dev/null || echo "note: $(1) is not on PATH, so $(2)"
 
 test:
-	$(call each,$(MODULES),go test -race ./...)
+	$(call each,$(MODULES),go test $(RACE) ./...)
+	$(if $(RACE),,@echo 'note: cgo is off, so the tests ran without the race detector')
 	$(call absent,redis-server,the fleet was tested on miniredis; the tests that need a real server were skipped)
 	$(call absent,prometheus,the test that scrapes examples/operate was skipped)
 	$(call absent,promtool,the checks of the metrics and alert rules were skipped)
 	$(call absent,chromium,the status page's browser tests were skipped)
 	$(call absent,nginx,the tests behind a real proxy were skipped)
+	$(call absent,wrk,the test of the middleware under overload was skipped)
 
 vet:
 	$(call each,$(MODULES),go vet -tags install ./...)
