@@ -42,9 +42,13 @@ var (
 // choices, though not how goroutines interleave.
 func TestSoak(t *testing.T) {
 	if *soakFor > 0 {
+		goroutines := runtime.NumGoroutine()
 		runSoak(t, rand.Uint64(), *soakFor)
+		time.Sleep(time.Second) // The runtime's own goroutine counts while it runs finalizers.
+		assert.LessOrEqual(t, runtime.NumGoroutine(), goroutines, "goroutines")
 		return
 	}
+	// A bubble fails by itself if a goroutine is left in it.
 	synctest.Test(t, func(t *testing.T) { runSoak(t, 1, 6*time.Second) })
 }
 
@@ -61,7 +65,6 @@ type soak struct {
 
 func runSoak(t *testing.T, seed uint64, length time.Duration) {
 	t.Logf("seed %d", seed)
-	goroutines := runtime.NumGoroutine()
 	s := &soak{t: t, registry: seawall.NewRegistry(), gate: newLedger(fake.Succeed)}
 	s.cache = must(fallback.NewCache[int, int](fallback.CacheConfig{MaxEntries: 100}))
 	r := rand.New(rand.NewPCG(seed, soakCallers))
@@ -95,10 +98,7 @@ func runSoak(t *testing.T, seed uint64, length time.Duration) {
 	}
 	callers.Wait()
 
-	for wait := time.Now(); runtime.NumGoroutine() > goroutines && time.Since(wait) < time.Minute; {
-		time.Sleep(100 * ms) // Losers may still be running.
-	}
-	assert.LessOrEqual(t, runtime.NumGoroutine(), goroutines, "goroutines")
+	time.Sleep(5 * time.Second) // Losers may still be running.
 	growth := liveHeap() - warmHeap
 	assert.Less(t, growth, int64(1<<20), "growth of the heap")
 	audit.check(t)
