@@ -249,7 +249,7 @@ type faultyPayment struct {
 func (pay *faultyPayment) at(p *seawall.Pipeline) func(context.Context) (string, error) {
 	return func(ctx context.Context) (string, error) {
 		step := func(faults ...error) error {
-			timer := time.NewTimer(time.Duration(pay.random.IntN(20)) * time.Millisecond)
+			timer := time.NewTimer(time.Duration(1+pay.random.IntN(20)) * time.Millisecond)
 			defer timer.Stop()
 			if pay.random.IntN(100) == 0 {
 				timer.Stop() // A hang.
@@ -304,7 +304,7 @@ func TestNoneOf100000PaymentsIsChargedTwice(t *testing.T) {
 					time.Sleep(10 * time.Millisecond) // Or all would be refused in one instant while the breakers are open.
 					pay := &faultyPayment{random: random}
 					ctx, cancel := context.WithTimeout(t.Context(), time.Duration(1+random.IntN(1000))*time.Millisecond)
-					hangUp := time.AfterFunc(time.Duration(random.IntN(2000))*time.Millisecond, cancel)
+					hangUp := time.AfterFunc(time.Duration(1+random.IntN(2000))*time.Millisecond, cancel)
 					res, err := seawall.Do(ctx, checkout, func(ctx context.Context) (fallback.Result[string], error) {
 						others := fallback.Chain(seawall.Failover(b, pay.at(b)), seawall.Failover(c, pay.at(c)))
 						return seawall.DoOr(ctx, a, pay.at(a), others, seawall.AtMostOnce())

@@ -29,8 +29,8 @@ type waiter struct {
 
 // await reports whether the waiter was told, or ctx ended, within d.
 func (w *waiter) await(ctx context.Context, d time.Duration) bool {
-	if w.isTold() {
-		return true
+	if d <= 0 || w.isTold() {
+		return w.isTold()
 	}
 	defer time.AfterFunc(d, w.wake).Stop() // Cheaper than selecting on a timer's channel.
 	select {

@@ -366,7 +366,7 @@ func TestNoStretchOfTimeExceedsTheLimit(t *testing.T) {
 				time.Sleep(time.Duration(c.Gap) * time.Millisecond)
 				callers.Go(func() {
 					ctx, cancel := context.WithCancel(ratelimit.WithKey(context.Background(), string(rune(c.Key%3))))
-					defer time.AfterFunc(time.Duration(c.Patience)*10*time.Millisecond, cancel).Stop()
+					defer time.AfterFunc(max(time.Duration(c.Patience)*10*time.Millisecond, 1), cancel).Stop()
 					_, waited, err := l.AcquireWithin(ctx, time.Hour)
 					mu.Lock()
 					defer mu.Unlock()

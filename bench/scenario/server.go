@@ -32,7 +32,7 @@ type server struct {
 
 func (s *server) serve(ctx context.Context, call Call) error {
 	latency, err := s.admit(call)
-	timer := time.NewTimer(latency)
+	timer := time.NewTimer(max(latency, 1))
 	defer timer.Stop()
 	select {
 	case <-timer.C:

@@ -41,7 +41,7 @@ func ticking(count int, pause time.Duration) func(grpc.ServerStream, int64) erro
 			select {
 			case <-stream.Context().Done():
 				return stream.Context().Err()
-			case <-time.After(pause):
+			case <-time.After(max(pause, 1)):
 			}
 		}
 		return nil
@@ -336,7 +336,7 @@ func TestNoMixOfFaultsRepeatsAWriteOrLosesAPermit(t *testing.T) {
 		for range 1000 {
 			method, before := []string{get, charge, list, drain, upload, chat}[dice.IntN(6)], s.runs.Load()
 			ctx, cancel := context.WithCancel(t.Context())
-			time.AfterFunc(time.Duration(dice.IntN(10))*time.Millisecond, cancel)
+			time.AfterFunc(max(time.Duration(dice.IntN(10))*time.Millisecond, 1), cancel)
 			_ = exchange(ctx, conn, method)
 			time.Sleep(20 * time.Millisecond)
 			if method != get && method != list {

@@ -126,7 +126,7 @@ func inVirtualTime(t *testing.T, skew time.Duration, test func(*testing.T, site)
 
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(d):
+	case <-time.After(max(d, 1)):
 		return true
 	case <-ctx.Done():
 		return false

@@ -43,6 +43,9 @@ func Return(err error) Func { return func(context.Context) error { return err } 
 // After returns err after d, unless its context ends first.
 func After(d time.Duration, err error) Func {
 	return func(ctx context.Context) error {
+		if d <= 0 {
+			return err
+		}
 		select {
 		case <-time.After(d):
 			return err
