@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -90,6 +91,11 @@ func (c *call) headerFor(x *exchange, a *seawall.Attempt) http.Header {
 	header := maps.Clone(c.req.Header)
 	if header == nil {
 		header = http.Header{}
+	}
+	for key, values := range header {
+		if cap(values) > len(values) {
+			header[key] = slices.Clip(values) // So that Add cannot write to the caller's.
+		}
 	}
 	// A timeout that a proxy copied was meant for the proxy. Sent on, it would let
 	// any client make the dependency give up early, and so seem to fail.
