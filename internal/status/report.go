@@ -1,4 +1,4 @@
-package seawallhttp
+package status
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 // These types are the JSON, which docs/operating.md describes. Nothing here
 // comes from an error, so none of it can hold an error's secrets.
 
-type statusReport struct {
+type report struct {
 	Time      time.Time        `json:"time"`
 	Host      string           `json:"host"`
 	PID       int              `json:"pid"`
@@ -30,12 +30,12 @@ type fleetReport struct {
 }
 
 type pipelineReport struct {
-	Name    string         `json:"name"`
-	Health  string         `json:"health"`
-	State   string         `json:"state"`
-	Since   time.Time      `json:"since,omitzero"`
-	Summary string         `json:"summary"`
-	Advice  []statusAdvice `json:"advice"`
+	Name    string    `json:"name"`
+	Health  string    `json:"health"`
+	State   string    `json:"state"`
+	Since   time.Time `json:"since,omitzero"`
+	Summary string    `json:"summary"`
+	Advice  []advice  `json:"advice"`
 
 	Recent trafficReport `json:"recent"`
 	Total  trafficReport `json:"total"`
@@ -47,7 +47,7 @@ type pipelineReport struct {
 	Breaker   *breakerReport   `json:"breaker,omitempty"`
 	RateLimit *rateLimitReport `json:"rate_limit,omitempty"`
 	Bulkhead  *bulkheadReport  `json:"bulkhead,omitempty"`
-	Settings  []statusSetting  `json:"settings"`
+	Settings  []setting        `json:"settings"`
 }
 
 type trafficReport struct {
@@ -110,8 +110,8 @@ type bulkheadReport struct {
 	Queued   int `json:"queued"`
 }
 
-func (s *statusPage) report(reading *statusReading, filter string, limit int) statusReport {
-	r := statusReport{Time: reading.at, Host: s.host, PID: os.Getpid(), Health: map[string]int{}, Pipelines: []pipelineReport{}}
+func (s *page) report(reading *reading, filter string, limit int) report {
+	r := report{Time: reading.at, Host: s.host, PID: os.Getpid(), Health: map[string]int{}, Pipelines: []pipelineReport{}}
 	if fleet, ok := s.history.registry.Fleet(); ok {
 		r.Fleet = &fleetReport{fleet.InTouch, fleet.LastContact, fleet.Instances}
 	}
@@ -132,12 +132,12 @@ func (s *statusPage) report(reading *statusReading, filter string, limit int) st
 	return r
 }
 
-func (t *statusTrail) report(now time.Time) pipelineReport {
+func (t *trail) report(now time.Time) pipelineReport {
 	s, given := &t.snapshot, t.pipeline.Config()
 	r := pipelineReport{
 		Name: s.Name, Health: healthNames[t.health], State: t.state, Since: t.since,
 		Summary: t.summary(now), Advice: t.advice(&given), Settings: settingsOf(&given, s),
-		Recent: t.recent().report(), Total: statusTraffic{statusCounts: countsOf(s)}.report(), Chart: chartOf(t.chart),
+		Recent: t.recent().report(), Total: traffic{counts: countsOf(s)}.report(), Chart: chartOf(t.chart),
 	}
 	if injectsFaults(&given) {
 		r.Summary = strings.TrimSpace("Chaos is on. " + r.Summary)
@@ -168,7 +168,7 @@ func (r *pipelineReport) describePolicies(s *seawall.Snapshot) {
 	}
 }
 
-func (t statusTraffic) report() trafficReport {
+func (t traffic) report() trafficReport {
 	return trafficReport{
 		Seconds: t.span.Seconds(), Answered: t.answered(), Failed: t.failed(), Refused: t.refused(),
 		Calls: countsByName[policy.Outcome](t.calls[:]), Attempts: countsByName[policy.Outcome](t.attempts[:]),
@@ -190,7 +190,7 @@ func countsByName[K interface {
 	return named
 }
 
-func chartOf(points []statusPoint) chartReport {
+func chartOf(points []point) chartReport {
 	column := func() []float32 { return make([]float32, len(points)) }
 	c := chartReport{column(), column(), column(), column()}
 	for i, p := range points {

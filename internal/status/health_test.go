@@ -1,4 +1,4 @@
-package seawallhttp_test
+package status_test
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package seawallhttp
+package status
 
 import (
 	"fmt"
@@ -13,19 +13,19 @@ const (
 	farAboveP99            = 20
 )
 
-// A statusAdvice is one thing to do, and the key of the setting that it concerns, if any.
-type statusAdvice struct {
+// A advice is one thing to do, and the key of the setting that it concerns, if any.
+type advice struct {
 	Setting string `json:"setting,omitempty"`
 	Text    string `json:"text"`
 }
 
 // advice lists the most urgent first.
-func (t *statusTrail) advice(given *seawall.Config) []statusAdvice {
+func (t *trail) advice(given *seawall.Config) []advice {
 	s, recent := &t.snapshot, t.recent()
-	all := []statusAdvice{}
+	all := []advice{}
 	add := func(applies bool, setting, text string) {
 		if applies {
-			all = append(all, statusAdvice{setting, text})
+			all = append(all, advice{setting, text})
 		}
 	}
 	often := func(n uint64) bool { return shareOf(n, recent.ended()) >= degradedShareOfCalls }

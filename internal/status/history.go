@@ -1,4 +1,4 @@
-package seawallhttp
+package status
 
 import (
 	"cmp"
@@ -13,55 +13,55 @@ import (
 )
 
 const (
-	statusWindow     = 10 * time.Second // What "recent" means.
-	statusChartSpan  = time.Minute
-	statusForgetTime = 90 * time.Second // Browsers let a hidden tab ask once a minute.
+	window      = 10 * time.Second // What "recent" means.
+	chartSpan   = time.Minute
+	forgetAfter = 90 * time.Second // Browsers let a hidden tab ask once a minute.
 
 	// However many people look, the Registry is read no faster than this, and at
 	// most once a second.
-	statusPipelinesPerSecond = 5000
+	pipelinesPerSecond = 5000
 )
 
-// A statusHistory turns counters into rates. Requests drive it, so it needs no
+// A history turns counters into rates. Requests drive it, so it needs no
 // goroutine and no closing.
-type statusHistory struct {
+type history struct {
 	registry *seawall.Registry
 
 	mu     sync.Mutex
-	latest *statusReading
+	latest *reading
 	forget *time.Timer
 }
 
-// A statusReading is the Registry at one moment, and never changes.
-type statusReading struct {
+// A reading is the Registry at one moment, and never changes.
+type reading struct {
 	at, next time.Time
-	isFirst  bool          // It has nothing to be compared with.
-	trails   []statusTrail // Worst first, then by name.
+	isFirst  bool    // It has nothing to be compared with.
+	trails   []trail // Worst first, then by name.
 }
 
-// A statusTrail is one Pipeline's present and its last minute.
-type statusTrail struct {
+// A trail is one Pipeline's present and its last minute.
+type trail struct {
 	pipeline *seawall.Pipeline
 	snapshot seawall.Snapshot
-	marks    []statusMark // The window's start, and each reading since.
-	chart    []statusPoint
+	marks    []mark // The window's start, and each reading since.
+	chart    []point
 	condition
 	// fault is how attempts last went wrong, which an open breaker may leave
 	// unseen for long: stateFailing, stateTimingOut or, if unknown, empty.
 	fault string
 }
 
-// A statusMark is a Pipeline's counters at one reading.
-type statusMark struct {
+// A mark is a Pipeline's counters at one reading.
+type mark struct {
 	at time.Time
-	statusCounts
+	counts
 }
 
-// A statusPoint is the calls that ended between two readings.
-type statusPoint struct{ seconds, answered, failed, refused float32 }
+// A point is the calls that ended between two readings.
+type point struct{ seconds, answered, failed, refused float32 }
 
 // read returns a reading that has rates, waiting for one if need be.
-func (h *statusHistory) read(ctx context.Context) (*statusReading, error) {
+func (h *history) read(ctx context.Context) (*reading, error) {
 	for {
 		reading := h.advance()
 		if !reading.isFirst {
@@ -73,7 +73,7 @@ func (h *statusHistory) read(ctx context.Context) (*statusReading, error) {
 	}
 }
 
-func (h *statusHistory) advance() *statusReading {
+func (h *history) advance() *reading {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := time.Now()
@@ -84,7 +84,7 @@ func (h *statusHistory) advance() *statusReading {
 	if h.forget != nil {
 		h.forget.Stop()
 	}
-	h.latest, h.forget = reading, time.AfterFunc(statusForgetTime, func() {
+	h.latest, h.forget = reading, time.AfterFunc(forgetAfter, func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if h.latest == reading {
@@ -94,12 +94,12 @@ func (h *statusHistory) advance() *statusReading {
 	return reading
 }
 
-func readRegistry(registry *seawall.Registry, last *statusReading, now time.Time) *statusReading {
+func readRegistry(registry *seawall.Registry, last *reading, now time.Time) *reading {
 	pipelines := registry.All()
-	reading := &statusReading{at: now, next: now.Add(time.Second), isFirst: last == nil, trails: make([]statusTrail, len(pipelines))}
-	known := make(map[*seawall.Pipeline]*statusTrail, len(pipelines))
+	reading := &reading{at: now, next: now.Add(time.Second), isFirst: last == nil, trails: make([]trail, len(pipelines))}
+	known := make(map[*seawall.Pipeline]*trail, len(pipelines))
 	if last != nil {
-		reading.next = now.Add(max(time.Second, time.Duration(len(pipelines))*time.Second/statusPipelinesPerSecond))
+		reading.next = now.Add(max(time.Second, time.Duration(len(pipelines))*time.Second/pipelinesPerSecond))
 		for i := range last.trails {
 			known[last.trails[i].pipeline] = &last.trails[i]
 		}
@@ -111,22 +111,22 @@ func readRegistry(registry *seawall.Registry, last *statusReading, now time.Time
 		}
 		trail.extend(p, now)
 	}
-	slices.SortStableFunc(reading.trails, func(a, b statusTrail) int { return cmp.Compare(a.health, b.health) })
+	slices.SortStableFunc(reading.trails, func(a, b trail) int { return cmp.Compare(a.health, b.health) })
 	return reading
 }
 
 // extend only appends, so the earlier reading that shares its slices is unharmed.
-func (t *statusTrail) extend(p *seawall.Pipeline, now time.Time) {
+func (t *trail) extend(p *seawall.Pipeline, now time.Time) {
 	t.pipeline, t.snapshot = p, p.Snapshot()
-	mark := statusMark{now, countsOf(&t.snapshot)}
+	mark := mark{now, countsOf(&t.snapshot)}
 	if len(t.marks) > 0 {
 		step := mark.after(t.marks[len(t.marks)-1])
-		t.chart = append(t.chart, statusPoint{float32(step.span.Seconds()), float32(step.answered()), float32(step.failed()), float32(step.refused())})
+		t.chart = append(t.chart, point{float32(step.span.Seconds()), float32(step.answered()), float32(step.failed()), float32(step.refused())})
 	}
-	if excess := len(t.chart) - int(statusChartSpan/time.Second); excess > 0 {
+	if excess := len(t.chart) - int(chartSpan/time.Second); excess > 0 {
 		t.chart = t.chart[excess:]
 	}
-	for len(t.marks) > 1 && now.Sub(t.marks[0].at) > statusWindow+time.Second/2 {
+	for len(t.marks) > 1 && now.Sub(t.marks[0].at) > window+time.Second/2 {
 		t.marks = t.marks[1:]
 	}
 	t.marks = append(t.marks, mark)
@@ -145,16 +145,16 @@ func (t *statusTrail) extend(p *seawall.Pipeline, now time.Time) {
 	}
 }
 
-func (t *statusTrail) recent() statusTraffic { return t.marks[len(t.marks)-1].after(t.marks[0]) }
+func (t *trail) recent() traffic { return t.marks[len(t.marks)-1].after(t.marks[0]) }
 
-type statusCounts struct {
+type counts struct {
 	calls, attempts            [policy.Panicked + 1]uint64
 	refusals                   [policy.ByBulkhead + 1]uint64
 	retries, hedges, fallbacks uint64
 }
 
-func countsOf(s *seawall.Snapshot) statusCounts {
-	c := statusCounts{retries: s.Retries, hedges: s.Hedges, fallbacks: s.Degraded}
+func countsOf(s *seawall.Snapshot) counts {
+	c := counts{retries: s.Retries, hedges: s.Hedges, fallbacks: s.Degraded}
 	for i := range c.calls {
 		c.calls[i], c.attempts[i] = s.Calls[policy.Outcome(i)], s.Attempts[policy.Outcome(i)]
 	}
@@ -164,14 +164,14 @@ func countsOf(s *seawall.Snapshot) statusCounts {
 	return c
 }
 
-// A statusTraffic is what happened in a span of time.
-type statusTraffic struct {
+// A traffic is what happened in a span of time.
+type traffic struct {
 	span time.Duration
-	statusCounts
+	counts
 }
 
-func (m statusMark) after(earlier statusMark) statusTraffic {
-	t := statusTraffic{m.at.Sub(earlier.at), m.statusCounts}
+func (m mark) after(earlier mark) traffic {
+	t := traffic{m.at.Sub(earlier.at), m.counts}
 	for i := range t.calls {
 		t.calls[i] -= earlier.calls[i]
 		t.attempts[i] -= earlier.attempts[i]
@@ -188,23 +188,23 @@ func (m statusMark) after(earlier statusMark) statusTraffic {
 // A cancelled call says nothing about the dependency, and is in none of these.
 // An expired one counts as failed: it is how a hang looks to a hurried caller.
 
-func (c *statusCounts) answered() uint64 { return c.calls[policy.Succeeded] + c.calls[policy.Denied] }
-func (c *statusCounts) refused() uint64  { return c.calls[policy.Refused] }
-func (c *statusCounts) ended() uint64    { return c.answered() + c.failed() + c.refused() }
+func (c *counts) answered() uint64 { return c.calls[policy.Succeeded] + c.calls[policy.Denied] }
+func (c *counts) refused() uint64  { return c.calls[policy.Refused] }
+func (c *counts) ended() uint64    { return c.answered() + c.failed() + c.refused() }
 
-func (c *statusCounts) failed() uint64 {
+func (c *counts) failed() uint64 {
 	return c.calls[policy.Failed] + c.calls[policy.TimedOut] + c.calls[policy.Expired] + c.attempts[policy.Panicked]
 }
 
-func (c *statusCounts) lateAttempts() uint64 {
+func (c *counts) lateAttempts() uint64 {
 	return c.attempts[policy.TimedOut] + c.attempts[policy.Expired]
 }
 
-func (c *statusCounts) badAttempts() uint64 {
+func (c *counts) badAttempts() uint64 {
 	return c.lateAttempts() + c.attempts[policy.Failed] + c.attempts[policy.Panicked]
 }
 
-func (c *statusCounts) fault() string {
+func (c *counts) fault() string {
 	switch {
 	case c.badAttempts() == 0:
 		return ""
@@ -214,6 +214,6 @@ func (c *statusCounts) fault() string {
 	return stateFailing
 }
 
-func (c *statusCounts) endedAttempts() uint64 {
+func (c *counts) endedAttempts() uint64 {
 	return c.badAttempts() + c.attempts[policy.Succeeded] + c.attempts[policy.Denied] + c.attempts[policy.Refused]
 }

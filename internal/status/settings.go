@@ -1,4 +1,4 @@
-package seawallhttp
+package status
 
 import (
 	"fmt"
@@ -11,8 +11,8 @@ import (
 	"github.com/seawall-go/seawall"
 )
 
-// A statusSetting is one line of a YAML file. A policy with nothing to show has the value "{}".
-type statusSetting struct {
+// A setting is one line of a YAML file. A policy with nothing to show has the value "{}".
+type setting struct {
 	Key     string `json:"key"`
 	Value   string `json:"value"`
 	Default bool   `json:"default"`
@@ -20,8 +20,8 @@ type statusSetting struct {
 
 // settingsOf lists the settings in force. It walks the Config structs, so that a
 // new field needs no change here.
-func settingsOf(given *seawall.Config, s *seawall.Snapshot) []statusSetting {
-	all := []statusSetting{}
+func settingsOf(given *seawall.Config, s *seawall.Snapshot) []setting {
+	all := []setting{}
 	for field, set := range reflect.ValueOf(*given).Fields() {
 		if field.Type.Kind() != reflect.Pointer {
 			continue
@@ -39,7 +39,7 @@ func settingsOf(given *seawall.Config, s *seawall.Snapshot) []statusSetting {
 			set = reflect.New(field.Type.Elem())
 		}
 		if all = appendSettings(all, key, inForce, set.Elem()); len(all) == before {
-			all = append(all, statusSetting{key, "{}", isDefault})
+			all = append(all, setting{key, "{}", isDefault})
 		}
 	}
 	return all
@@ -47,7 +47,7 @@ func settingsOf(given *seawall.Config, s *seawall.Snapshot) []statusSetting {
 
 // appendSettings leaves out zeros, which mean "none" or "adapt", and what a file
 // cannot hold: hooks, and the name.
-func appendSettings(all []statusSetting, key string, inForce, given reflect.Value) []statusSetting {
+func appendSettings(all []setting, key string, inForce, given reflect.Value) []setting {
 	var text string
 	switch {
 	case inForce.IsZero():
@@ -68,7 +68,7 @@ func appendSettings(all []statusSetting, key string, inForce, given reflect.Valu
 	default:
 		return all
 	}
-	return append(all, statusSetting{key, text, given.IsZero()})
+	return append(all, setting{key, text, given.IsZero()})
 }
 
 // yamlKey turns MaxAttempts into max_attempts.

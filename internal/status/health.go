@@ -1,4 +1,4 @@
-package seawallhttp
+package status
 
 import (
 	"cmp"
@@ -51,7 +51,7 @@ type condition struct {
 	since  time.Time // Zero if the state began before anyone looked.
 }
 
-func conditionOf(s *seawall.Snapshot, recent statusTraffic, now time.Time) condition {
+func conditionOf(s *seawall.Snapshot, recent traffic, now time.Time) condition {
 	b := s.Breaker
 	switch {
 	case s.Disabled:
@@ -95,7 +95,7 @@ func conditionOf(s *seawall.Snapshot, recent statusTraffic, now time.Time) condi
 }
 
 // summary says what is happening, and what it means for the callers.
-func (t *statusTrail) summary(now time.Time) string {
+func (t *trail) summary(now time.Time) string {
 	s, recent := &t.snapshot, t.recent()
 	var what string
 	switch t.state {
@@ -145,7 +145,7 @@ func openSummary(b *breaker.Snapshot, now time.Time) string {
 	return fmt.Sprintf("Calls are refused; next probe within %s.", durationText(b.NextProbe.Sub(now).Truncate(time.Second)+time.Second))
 }
 
-func failureSummary(s *seawall.Snapshot, recent statusTraffic, state string) string {
+func failureSummary(s *seawall.Snapshot, recent traffic, state string) string {
 	switch {
 	case recent.ended() == 0 && s.Breaker != nil && s.Breaker.Streak > 0:
 		return fmt.Sprintf("No call has ended lately; failures since the last success: %d.", s.Breaker.Streak)
@@ -162,7 +162,7 @@ func failureSummary(s *seawall.Snapshot, recent statusTraffic, state string) str
 	return what + "; no call is lost."
 }
 
-func chiefRefuser(recent statusTraffic) string {
+func chiefRefuser(recent traffic) string {
 	most, who := recent.attempts[policy.Refused], "further down"
 	for _, by := range []policy.Refusal{policy.ByGate, policy.ByRateLimit, policy.ByBulkhead} {
 		if recent.refusals[by] > most {
