@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"
 )
 
@@ -32,6 +34,8 @@ var outcomeTable = map[string]struct {
 	"nil":         {fn: fake.Succeed, outcome: policy.Succeeded, runs: 1},
 	"a late nil":  {fn: fake.Deaf(time.Hour, nil), within: time.Minute, outcome: policy.Succeeded, runs: 1},
 	"permanent":   {fn: fake.Return(policy.Permanent(fake.ErrDown)), outcome: policy.Denied, runs: 1, matches: fake.ErrDown},
+	"conflict":    {fn: fake.Return(policy.Conflict(fake.ErrDown)), outcome: policy.Conflicted, runs: 3, fallsBack: true, matches: fake.ErrDown},
+	"ignore":      {fn: fake.Return(policy.Ignore(fake.ErrDown)), outcome: policy.Ignored, runs: 1, streak: 1, matches: fake.ErrDown},
 	"any error":   {fn: fake.Fail, outcome: policy.Failed, runs: 3, streak: 4, fallsBack: true, matches: fake.ErrDown},
 	"our timeout": {fn: fake.Hang, outcome: policy.TimedOut, runs: 3, streak: 4, fallsBack: true, matches: timeout.ErrExceeded},
 	"no retry":    {fn: fake.Return(policy.NoRetry(fake.ErrDown)), outcome: policy.Failed, runs: 1, streak: 2, fallsBack: true, matches: fake.ErrDown},
@@ -268,4 +272,44 @@ func TestCallWithAFallbackAndAnEndedContextFailsLikeAnyOther(t *testing.T) {
 	require.NoError(t, err)
 	assert.ErrorAs(t, res.Cause, &failed)
 	assert.Equal(t, []string{"failure", "failure", "fallback"}, s.events.Names())
+}
+
+func TestHeavyContentionNeitherOpensTheBreakerNorStarvesOnTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := fixed()
+		cfg.Retry.MaxAttempts, cfg.Retry.Budget = 10, retry.Budget{Burst: 1, Ratio: 0.001}
+		s := newSubject(t, cfg)
+		alone, err := retry.New(*cfg.Retry)
+		require.NoError(t, err)
+		nineConflicts := append(slices.Repeat([]fake.Func{fake.Return(policy.Conflict(fake.ErrDown))}, 9), fake.Succeed)
+		for range 50 {
+			require.NoError(t, s.run.Call(fake.Script(nineConflicts...).Call))
+			require.NoError(t, alone.Run(t.Context(), fake.Script(nineConflicts...).Call))
+		}
+		assert.Zero(t, s.Snapshot().Breaker.Trips)
+		assert.EqualValues(t, 450, s.Snapshot().Attempts[policy.Conflicted])
+	})
+}
+
+func TestHedgeThatConflictsDoesNotBeatTheAttemptThatWins(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, dependency := newSubject(t, fixed()), fake.Script(fake.After(50*ms, nil), fake.Return(policy.Conflict(fake.ErrDown)))
+		winner, err := seawall.DoHedged(t.Context(), s.Pipeline, dependency.Get)
+		require.NoError(t, err)
+		assert.Equal(t, 1, winner)
+	})
+}
+
+func TestIgnoredProbeChangesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSubject(t, fixed())
+		s.run.Times(2, fake.Fail)
+		time.Sleep(time.Minute)
+		tokens := s.Snapshot().Retry.Tokens
+		require.ErrorIs(t, s.run.Call(fake.Return(policy.Ignore(fake.ErrDown))), fake.ErrDown)
+		assert.Equal(t, breaker.HalfOpen, s.Breaker().State())
+		assert.InDelta(t, tokens, s.Snapshot().Retry.Tokens, 0)
+		require.NoError(t, s.run.Call(fake.Succeed), "the next call is the probe")
+		assert.Equal(t, breaker.Closed, s.Breaker().State())
+	})
 }

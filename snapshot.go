@@ -15,7 +15,7 @@ import (
 )
 
 type counters struct {
-	calls, attempts           [policy.Panicked + 1]atomic.Uint64
+	calls, attempts           [policy.Ignored + 1]atomic.Uint64
 	refusals                  [policy.ByBulkhead + 1]atomic.Uint64
 	retries, hedges, degraded atomic.Uint64
 }

@@ -152,6 +152,7 @@ func (s *soak) step(r *rand.Rand) fake.Func {
 	faults := []fake.Func{fake.Fail, fake.Hang, fake.Deaf(30*ms, nil), func(context.Context) error { time.Sleep(latency); panic(errSoakPanic) }}
 	for _, err := range []error{
 		fake.ErrDown, policy.Permanent(fake.ErrDown), policy.NoRetry(fake.ErrDown), policy.Shed(fake.ErrDown), policy.RetryAfter(fake.ErrDown, ms),
+		policy.Conflict(fake.ErrDown), policy.Ignore(fake.ErrDown),
 	} {
 		faults = append(faults, fake.After(latency, err))
 	}
@@ -249,7 +250,9 @@ func (a *budgetAudit) check(t *testing.T) {
 	const inProgress = soakCallers
 	first, second := a.p.Snapshot(), a.p.Snapshot()
 	balance := func(spent, earned seawall.Snapshot) float64 {
-		return float64(spent.Retries+spent.Hedges) - soakBudget.Ratio*float64(earned.Attempts[policy.Succeeded]+earned.Attempts[policy.Denied])
+		conflicts := earned.Attempts[policy.Conflicted] // Each is a success, and its retry is free.
+		successes := earned.Attempts[policy.Succeeded] + earned.Attempts[policy.Denied] + conflicts
+		return float64(spent.Retries+spent.Hedges) - float64(conflicts) - soakBudget.Ratio*float64(successes)
 	}
 	now := balance(first, second)
 	assert.LessOrEqual(t, now, float64(soakBudget.Burst), "retries and hedges since the start")

@@ -54,7 +54,7 @@ func (l *learner) limit() int64 {
 }
 
 func (b *Bulkhead) learn(permit policy.Permit, result policy.Result) {
-	if result.Outcome == policy.Refused {
+	if result.Outcome == policy.Refused || result.Outcome == policy.Ignored {
 		return
 	}
 	l := &b.learner

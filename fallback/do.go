@@ -62,7 +62,7 @@ func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
 // rescue answers a call that failed with err, if the outcome allows it.
 func (fb Fallback[T]) rescue(ctx context.Context, err error) (Result[T], error) {
 	outcome := policy.Judge(ctx, err).Outcome
-	if !isFinal(outcome) && !check.IsMisuse(err) {
+	if !isFinal(outcome) && outcome != policy.Ignored && !check.IsMisuse(err) {
 		result := fb.handle(ctx, request[T]{op: answer, cause: err})
 		if result.Degraded {
 			return result, nil

@@ -6,7 +6,8 @@
 // A [Group] lets concurrent calls for one key share one fetch.
 //
 // Not every error calls for a fallback. None runs when the dependency answered
-// no (see [policy.Permanent]), when the caller cancelled, or after a panic.
+// no (see [policy.Permanent]), when the fault is the call's own (see
+// [policy.Ignore]), when the caller cancelled, or after a panic.
 // Once the caller's deadline has passed, only a fixed or a cached value is
 // served, because there is no time left for work.
 package fallback

@@ -27,6 +27,9 @@ func TestJudgeReadsMarksThroughWrapping(t *testing.T) {
 		"a socket's deadline":  {os.ErrDeadlineExceeded, policy.Result{Outcome: policy.TimedOut}},
 		"permanent":            {policy.Permanent(down), policy.Result{Outcome: policy.Denied}},
 		"backoff's permanent":  {backoff.Permanent(down), policy.Result{Outcome: policy.Denied}},
+		"conflict":             {policy.Conflict(down), policy.Result{Outcome: policy.Conflicted}},
+		"ignore":               {policy.Ignore(down), policy.Result{Outcome: policy.Ignored}},
+		"ignore over shed":     {policy.Ignore(policy.Shed(down)), policy.Result{Outcome: policy.Ignored}},
 		"no retry":             {policy.NoRetry(down), policy.Result{Outcome: policy.Failed, NoRetry: true}},
 		"shed":                 {policy.Shed(down), policy.Result{Outcome: policy.Refused}},
 		"shed over permanent":  {policy.Shed(policy.Permanent(down)), policy.Result{Outcome: policy.Refused}},
@@ -61,7 +64,7 @@ func TestJudgeTellsCancellingFromExpiry(t *testing.T) {
 func TestMarksKeepTextAndChainAndLeaveNilAlone(t *testing.T) {
 	cause := &fs.PathError{Op: "open", Path: "a", Err: fs.ErrNotExist}
 	retryAfter := func(err error) error { return policy.RetryAfter(err, time.Second) }
-	for _, mark := range []func(error) error{policy.Permanent, policy.NoRetry, policy.Shed, policy.Unsent, retryAfter} {
+	for _, mark := range []func(error) error{policy.Permanent, policy.Conflict, policy.Ignore, policy.NoRetry, policy.Shed, policy.Unsent, retryAfter} {
 		assert.NoError(t, mark(nil))
 		assert.EqualError(t, mark(cause), cause.Error())
 		assert.ErrorIs(t, mark(cause), fs.ErrNotExist)

@@ -13,6 +13,16 @@ import (
 // Like every mark, it keeps err's text and chain, and returns nil for nil.
 func Permanent(err error) error { return mark(err, permanent, 0) }
 
+// Conflict marks err as a collision with another caller (a deadlock, a
+// serialization failure). The dependency works, so a breaker counts a success,
+// and the call is tried again at no cost to the retry budget.
+func Conflict(err error) error { return mark(err, conflict, 0) }
+
+// Ignore marks err as a fault of this call that says nothing about the
+// dependency (a request that could not be built). The call is not retried, no
+// policy learns from it, and no fallback hides it.
+func Ignore(err error) error { return mark(err, ignore, 0) }
+
 // NoRetry marks err as a failure that is useless or unsafe to try again (an
 // expired certificate). A breaker counts it, and a fallback runs.
 func NoRetry(err error) error { return mark(err, noRetry, 0) }
@@ -39,10 +49,15 @@ type flag uint8
 
 const (
 	permanent flag = 1 << iota
+	conflict
+	ignore
 	shed
 	noRetry
 	unsent
 	timedOut
+
+	// These contradict each other, so an error has at most one.
+	exclusive = permanent | conflict | ignore | shed
 )
 
 type marks struct {
@@ -52,11 +67,11 @@ type marks struct {
 
 func (m marks) has(f flag) bool { return m.flags&f != 0 }
 
-// add merges in marks found further down the chain. Permanent and Shed
-// contradict each other, so the first one found stands.
+// add merges in marks found further down the chain. Of the exclusive marks, the
+// first one found stands.
 func (m *marks) add(inner marks) {
-	if m.has(permanent | shed) {
-		inner.flags &^= permanent | shed
+	if m.has(exclusive) {
+		inner.flags &^= exclusive
 	}
 	m.flags |= inner.flags
 	m.after = max(m.after, inner.after)

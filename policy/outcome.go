@@ -10,19 +10,23 @@ import (
 // An Outcome is how an attempt ended.
 type Outcome uint8
 
-// The outcomes. [Judge] decides all but the last.
+// The outcomes. [Judge] decides all but Panicked.
 const (
-	Succeeded Outcome = iota // The function returned nil, however late.
-	Denied                   // The dependency answered no; see [Permanent].
-	Failed                   // Any other error.
-	TimedOut                 // A timeout ended it while the caller still had time.
-	Refused                  // A policy, here or further down, shed it.
-	Canceled                 // The caller cancelled.
-	Expired                  // The caller's own deadline passed.
-	Panicked                 // The function panicked or called runtime.Goexit.
+	Succeeded  Outcome = iota // The function returned nil, however late.
+	Denied                    // The dependency answered no; see [Permanent].
+	Failed                    // Any other error.
+	TimedOut                  // A timeout ended it while the caller still had time.
+	Refused                   // A policy, here or further down, shed it.
+	Canceled                  // The caller cancelled.
+	Expired                   // The caller's own deadline passed.
+	Panicked                  // The function panicked or called runtime.Goexit.
+	Conflicted                // It collided with another caller; see [Conflict].
+	Ignored                   // It says nothing about the dependency; see [Ignore].
 )
 
-var outcomeNames = [...]string{"succeeded", "denied", "failed", "timed_out", "refused", "canceled", "expired", "panicked"}
+var outcomeNames = [...]string{
+	"succeeded", "denied", "failed", "timed_out", "refused", "canceled", "expired", "panicked", "conflicted", "ignored",
+}
 
 // String returns a lower-case name that is fit for a metric's label.
 func (o Outcome) String() string { return nameOf(outcomeNames[:], o) }
@@ -35,10 +39,10 @@ func nameOf[T ~uint8](names []string, value T) string {
 }
 
 // IsSuccess reports whether the outcome shows that the dependency works.
-func (o Outcome) IsSuccess() bool { return o == Succeeded || o == Denied }
+func (o Outcome) IsSuccess() bool { return o == Succeeded || o == Denied || o == Conflicted }
 
 // IsFailure reports whether the outcome shows that the dependency does not.
-// Refused, Canceled and Expired show neither.
+// Refused, Canceled, Expired and Ignored show neither.
 func (o Outcome) IsFailure() bool { return o == Failed || o == TimedOut || o == Panicked }
 
 // A Result is all that the policies know about a finished attempt. The zero
@@ -58,7 +62,7 @@ type Result struct {
 
 // Retryable reports whether another attempt could help and is allowed.
 func (r Result) Retryable() bool {
-	return (r.Outcome == Failed || r.Outcome == TimedOut) && !r.NoRetry
+	return (r.Outcome == Failed || r.Outcome == TimedOut || r.Outcome == Conflicted) && !r.NoRetry
 }
 
 // Judge decides what the error of an attempt means. ctx is the caller's
@@ -89,8 +93,12 @@ func judgeError(ctx context.Context, err error) Result {
 		r.Outcome = Canceled
 	case m.has(shed):
 		r.Outcome = Refused
+	case m.has(ignore):
+		r.Outcome = Ignored
 	case ended != nil || pastDeadline(ctx):
 		r.Outcome = Expired
+	case m.has(conflict):
+		r.Outcome = Conflicted
 	case m.has(timedOut):
 		r.Outcome = TimedOut
 	default:

@@ -77,7 +77,9 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 		result := policy.Judge(ctx, err)
 		if result.Outcome.IsSuccess() {
 			r.Earn()
-			return stopped(attempts, nil, err)
+			if !result.Retryable() {
+				return stopped(attempts, nil, err)
+			}
 		}
 		if !result.Retryable() {
 			reason, last := check.Parting(ctx, earlier, err)
@@ -131,6 +133,9 @@ func (r *Retrier) Next(schedule *Schedule, f Failure) (time.Duration, error) {
 	wait, err := schedule.next(&s.Config, f.Result, f.Left)
 	if err != nil {
 		return 0, err
+	}
+	if f.Result.Outcome == policy.Conflicted { // The dependency is well, so the budget has nothing to protect.
+		return wait, nil
 	}
 	cost := 1
 	if f.Strained && s.strainCostsMore {

@@ -156,7 +156,7 @@ func TestKeysAndErrorsAddNoSeries(t *testing.T) {
 	for i := range 500 {
 		_ = p.Run(ratelimit.WithKey(t.Context(), fmt.Sprint(i)), func(context.Context) error { return fmt.Errorf("user %d", i) })
 	}
-	assert.Equal(t, 64, strings.Count(scrape(t, pipelines), `pipeline="billing"`))
+	assert.Equal(t, 68, strings.Count(scrape(t, pipelines), `pipeline="billing"`))
 }
 
 func TestNamesStayText(t *testing.T) {

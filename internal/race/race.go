@@ -30,7 +30,7 @@ func RankOf(result policy.Result, ran bool) Rank {
 	switch {
 	case !ran:
 		return NotRun
-	case result.Outcome.IsSuccess():
+	case result.Outcome.IsSuccess() && result.Outcome != policy.Conflicted: // The other attempt may have won the conflict.
 		return Answer
 	case !result.Retryable():
 		return Final
