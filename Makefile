@@ -27,6 +27,8 @@ test:
 	$(call absent,promtool,the checks of the metrics and alert rules were skipped)
 	$(call absent,chromium,the status page's browser tests were skipped)
 	$(call absent,nginx,the tests behind a real proxy were skipped)
+	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || echo 'note: PostgreSQL is not installed, so the tests on it were skipped'
+	$(call absent,mariadb-install-db,the tests on MariaDB were skipped)
 	$(call absent,wrk,the test of the middleware under overload was skipped)
 
 vet:

@@ -62,7 +62,7 @@ func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
 // rescue answers a call that failed with err, if the outcome allows it.
 func (fb Fallback[T]) rescue(ctx context.Context, err error) (Result[T], error) {
 	outcome := policy.Judge(ctx, err).Outcome
-	if !isFinal(outcome) && outcome != policy.Ignored && !check.IsMisuse(err) {
+	if !isFinal(outcome) && !check.IsMisuse(err) {
 		result := fb.handle(ctx, request[T]{op: answer, cause: err})
 		if result.Degraded {
 			return result, nil
@@ -77,7 +77,7 @@ func (fb Fallback[T]) rescue(ctx context.Context, err error) (Result[T], error) 
 }
 
 func isFinal(outcome policy.Outcome) bool {
-	return outcome == policy.Denied || outcome == policy.Canceled
+	return outcome == policy.Denied || outcome == policy.Ignored || outcome == policy.Canceled
 }
 
 // A ticket orders the starts of calls. The clock cannot, because two readings

@@ -104,8 +104,8 @@ func runBehind[T any](ctx context.Context, gate policy.Gate, fn func(context.Con
 }
 
 // Chain answers with the first of fallbacks that can. It stops early if the
-// caller cancels, or if one of them returns a [policy.Permanent] error, which
-// is an answer like the dependency's own. Every cache in it learns from a
+// caller cancels, or if one of them returns an error marked [policy.Permanent] or
+// [policy.Ignore], which no fallback may hide. Every cache in it learns from a
 // successful call, wherever it stands.
 func Chain[T any](fallbacks ...Fallback[T]) (chain Fallback[T]) {
 	for _, fb := range fallbacks {
