@@ -2,9 +2,11 @@ package seawallyaml
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -23,7 +25,7 @@ func loadDocument(data []byte) (root *yaml.Node, err error) {
 	if len(data) > maxFileBytes {
 		return nil, &Error{Problem: "the file is larger than 4 MiB; move what the Pipelines share to defaults, or split it"}
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(data))
+	loader, err := yaml.NewLoader(bytes.NewReader(forLoader(data)))
 	if err != nil {
 		return nil, err
 	}
@@ -45,6 +47,27 @@ func loadDocument(data []byte) (root *yaml.Node, err error) {
 	}
 }
 
+var (
+	version12 = regexp.MustCompile(`^(\x{FEFF}?(?:\s*#.*\n)*\s*%YAML[ \t]+1\.)2\b`)
+	// The second choice keeps the search from starting inside another escape.
+	surrogatePair = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\.`)
+)
+
+// forLoader respells two things that are valid and that the loader refuses. Lines
+// keep their numbers. The version changes nothing, since we read values as text.
+func forLoader(data []byte) []byte {
+	if !json.Valid(bytes.TrimPrefix(data, []byte("\uFEFF"))) {
+		return version12.ReplaceAll(data, []byte("${1}1"))
+	}
+	return surrogatePair.ReplaceAllFunc(data, func(escape []byte) []byte {
+		var character string
+		if len(escape) == 2 || json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &character) != nil {
+			return escape
+		}
+		return []byte(character)
+	})
+}
+
 func syntaxError(err error, data []byte) error {
 	cause, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -54,13 +77,24 @@ func syntaxError(err error, data []byte) error {
 	if cause.ContextMsg != "" && cause.ContextMark.Line != cause.Mark.Line {
 		problem += fmt.Sprintf(", %s from line %d", cause.ContextMsg, cause.ContextMark.Line)
 	}
-	fix := "indent with spaces, line up each section's keys, and close each bracket and quote"
-	if cause.Stage == yaml.ReaderStage {
-		fix = "save the file as UTF-8 text"
-	} else if strings.Contains(cause.Message, "anchor") {
-		fix = "define each &anchor above its *alias"
+	return &Error{Line: cause.Mark.Line, Problem: problem + "; " + fixFor(cause, data)}
+}
+
+func fixFor(cause *yaml.LoadError, data []byte) string {
+	mentions := func(word string) bool { return strings.Contains(cause.ContextMsg+cause.Message, word) }
+	switch {
+	case cause.Stage == yaml.ReaderStage:
+		return "save the file as UTF-8 text"
+	case mentions("anchor"):
+		return "define each &anchor above its *alias"
+	case mentions("escape"), mentions("hexadecimal"):
+		return `write the character itself, or \\ for a backslash`
+	case mentions("directive"), mentions("incompatible"):
+		return "remove the line that starts with %"
+	case bytes.Contains(data, []byte("%YAML")) && !bytes.Contains(data, []byte("---")):
+		return "start the document with --- after the %YAML line"
 	}
-	return &Error{Line: cause.Mark.Line, Problem: problem + "; " + fix}
+	return "indent with spaces, line up each section's keys, and close each bracket and quote"
 }
 
 // quotedLine shows a tab or a no-break space that an editor would hide.

@@ -2,6 +2,7 @@ package seawallyaml_test
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"os"
 	"reflect"
@@ -180,4 +181,20 @@ func FuzzParse(f *testing.F) {
 		require.ErrorAs(t, err, new(*seawallyaml.Error))
 		require.LessOrEqual(t, strings.Count(err.Error(), "\n"), 20)
 	})
+}
+
+func TestYAML12DirectiveIsRead(t *testing.T) {
+	for _, start := range []string{"%YAML 1.2\n---\n", "\uFEFF# Ours.\r\n\r\n%YAML  1.2 # Why not.\r\n---\r\n", "%YAML 1.1\n---\n"} {
+		assert.Equal(t, parse(t, sample(t)), parse(t, start+sample(t)), start)
+	}
+}
+
+func TestNamesInJSONAreReadAsJSONReadsThem(t *testing.T) {
+	for _, quoted := range []string{`"\ud83c\udf0a"`, `"a\uD83C\uDF0Ab\u00e9"`, `"\\ud83c\\udf0a"`, `"\\\ud83c\udf0a"`, `"a\/b"`} {
+		var name string
+		require.NoError(t, json.Unmarshal([]byte(quoted), &name))
+		for _, start := range []string{"", "\uFEFF"} {
+			assert.Contains(t, parse(t, start+"{\n\t\"pipelines\": {"+quoted+": {}}\n}"), name)
+		}
+	}
 }

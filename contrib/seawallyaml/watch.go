@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -35,8 +35,9 @@ type WatchConfig struct {
 //
 // A version that is bad, empty or missing changes nothing. Nor does one that looks
 // cut short: it lost the earlier version's final newline or closing "..." line or,
-// written in place, its last keys. To remove those keys on purpose, end the file
-// with a "..." line, which marks it as whole.
+// unless a symlink swap or a rename (seen only on Linux) put it there in one step,
+// its last keys. To remove those keys on purpose, end the file with a "..." line,
+// which marks it as whole.
 func Watch(path string, pipelines *seawall.Registry, cfg WatchConfig) (stop func(), err error) {
 	if pipelines == nil {
 		return nil, errors.New("seawallyaml: the Registry is nil; pass one from seawall.NewRegistry")
@@ -44,11 +45,14 @@ func Watch(path string, pipelines *seawall.Registry, cfg WatchConfig) (stop func
 	if cfg.Interval < 0 {
 		return nil, fmt.Errorf("seawallyaml: Interval is %v; use a positive duration, or 0 for the default", cfg.Interval)
 	}
-	w := &watcher{path: path, pipelines: pipelines, report: cfg.OnReload, latest: read(path), settled: true}
+	w := &watcher{path: path, pipelines: pipelines, report: cfg.OnReload, journal: openJournal(), settled: true}
+	w.lastChange() // Starts the journal.
+	w.latest = read(path)
 	if w.report == nil {
 		w.report = w.log
 	}
 	if err := w.apply(); err != nil {
+		w.journal.close()
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -67,9 +71,12 @@ type watcher struct {
 	path      string
 	pipelines *seawall.Registry
 	report    func(error)
+	journal   *journal
+	target    string // Where path's symlinks lead.
 
-	applied []byte
-	failing bool // The last report was an error.
+	applied  []byte
+	failing  bool // The last report was an error.
+	looksCut bool // And that was why.
 
 	latest  reading
 	swapped bool // latest took the place of another file in one step.
@@ -77,6 +84,7 @@ type watcher struct {
 }
 
 func (w *watcher) run(ctx context.Context, interval time.Duration) {
+	defer w.journal.close()
 	for {
 		// Not a Ticker: after a slow reload, that would make two readings at once.
 		select {
@@ -88,33 +96,58 @@ func (w *watcher) run(ctx context.Context, interval time.Duration) {
 	}
 }
 
+// A change is how the file got its contents.
+type change uint8
+
+const (
+	unchanged change = iota
+	written          // Bit by bit, so it may have stopped halfway.
+	swapped          // In one step, by a rename or a symlink.
+)
+
+func (w *watcher) lastChange() change {
+	target, err := filepath.EvalSymlinks(w.path)
+	if err != nil {
+		return written
+	}
+	last := w.journal.lastChange(target)
+	if last == unchanged && target != w.target {
+		last = swapped
+	}
+	w.target = target
+	return last
+}
+
 func (w *watcher) poll() {
+	// Asked before the reading, so that it is true of two readings that agree.
+	if last := w.lastChange(); last != unchanged {
+		w.swapped = last == swapped
+		// What looked cut short when written in place is now known to be meant.
+		w.settled = w.settled && !(w.swapped && w.looksCut)
+	}
 	now := read(w.path)
-	swapped := now.file != nil && w.latest.file != nil && !os.SameFile(now.file, w.latest.file)
 	switch {
 	case !now.sameAs(w.latest):
-		w.swapped, w.settled = swapped, false
-	case swapped && !w.swapped:
-		// What looked cut short when written in place is now known to be meant.
-		w.swapped, w.settled = true, false
-	case !w.settled:
-		w.settled = true
-		if w.failing || now.err != nil || !bytes.Equal(now.data, w.applied) {
-			err := w.apply()
-			w.failing = err != nil
-			w.report(err)
-		}
+		w.latest, w.settled = now, false
+		return
+	case w.settled:
+	case w.failing || now.err != nil || !bytes.Equal(now.data, w.applied):
+		err := w.apply()
+		w.failing = err != nil
+		w.report(err)
 	}
-	w.latest = now
+	w.settled, w.swapped = true, false
 }
 
 func (w *watcher) apply() error {
+	w.looksCut = false
 	if w.latest.err != nil {
 		return fmt.Errorf("seawallyaml: %w", w.latest.err)
 	}
 	configs, err := Parse(w.latest.data)
 	if err == nil && w.applied != nil {
 		err = checkWhole(w.applied, w.latest.data, w.swapped)
+		w.looksCut = err != nil
 	}
 	if err == nil {
 		err = w.pipelines.Apply(configs)
@@ -137,7 +170,6 @@ func (w *watcher) log(err error) {
 // A reading is the file at one moment.
 type reading struct {
 	data []byte
-	file fs.FileInfo
 	err  error
 }
 
@@ -155,7 +187,6 @@ func read(path string) reading {
 		return reading{err: err}
 	}
 	defer f.Close()
-	info, statErr := f.Stat()
-	data, readErr := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
-	return reading{data, info, errors.Join(statErr, readErr)}
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	return reading{data, err}
 }

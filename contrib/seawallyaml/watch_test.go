@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -233,6 +234,9 @@ func TestLastKeysCanBeRemovedOnPurpose(t *testing.T) {
 	} {
 		watching(t, long, func(w watched) {
 			assert.ErrorContains(w, w.overwrite(short), "it lost pipelines.billing.chaos")
+			if name == "rename" && runtime.GOOS != "linux" {
+				return
+			}
 			require.NoError(w, insist(w), name)
 			assert.Nil(w, w.billing().Config().Chaos)
 		})
@@ -307,4 +311,26 @@ func TestWatchRefusesABadStart(t *testing.T) {
 	assert.ErrorContains(t, errorOf(seawallyaml.Watch(bad, nil, defaults)), "the Registry is nil")
 	assert.ErrorContains(t, errorOf(seawallyaml.Watch(bad, pipelines, seawallyaml.WatchConfig{Interval: -1})), "Interval is -1ns")
 	assert.Empty(t, pipelines.All())
+}
+
+func TestHalfOfANewFileIsNotApplied(t *testing.T) {
+	half := withLimit(2)
+	whole := half + "    retry: off\n"
+	for name, clear := range map[string]func(path string) error{
+		"renamed away":         func(path string) error { return os.Rename(path, path+"~") },
+		"moved to another dir": func(path string) error { return os.Rename(path, filepath.Join(t.TempDir(), "old")) },
+		"deleted":              os.Remove,
+		"renamed away and back": func(path string) error {
+			return errors.Join(os.Rename(path, path+"~"), os.Rename(path+"~", path))
+		},
+	} {
+		const defaults = "defaults: {start_from: builtin}\n"
+		watching(t, defaults+withLimit(1)+"    retry: off\n", func(w watched) {
+			require.NoError(w, clear(w.path))
+			require.ErrorContains(w, w.overwrite(defaults+half), "it lost pipelines.billing.retry", name)
+			assert.Nil(w, w.billing().Config().Retry, name)
+			require.NoError(w, w.overwrite(defaults+whole), name)
+			assert.Equal(w, 2, w.limit())
+		})
+	}
 }

@@ -17,7 +17,7 @@ var (
 // checkWhole returns an error if next looks like the start of a longer file. Most
 // starts of a YAML file parse, so it compares next with the version before it.
 // Both must have passed Parse.
-func checkWhole(previous, next []byte, swapped bool) error {
+func checkWhole(previous, next []byte, inOneStep bool) error {
 	if endMarker.Match(next) {
 		return nil
 	}
@@ -32,7 +32,7 @@ func checkWhole(previous, next []byte, swapped bool) error {
 		return cut("it lost its end marker")
 	case !endsLine && finalNewline.Match(previous):
 		return cut("it lost its final newline")
-	case swapped:
+	case inOneStep:
 		return nil
 	case !endsLine && len(next) < len(previous) && bytes.HasPrefix(previous, next):
 		return cut("it ends partway through a line that it had before")
