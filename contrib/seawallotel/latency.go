@@ -1,7 +1,9 @@
 package seawallotel
 
 import (
+	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -21,21 +23,33 @@ var processStart = time.Now()
 //
 // It is always cumulative, and Views do not apply to it.
 func NewLatencyProducer(pipelines *seawall.Registry) sdkmetric.Producer {
-	return latencyProducer{pipelines}
+	return &latencyProducer{pipelines: pipelines, produced: processStart}
 }
 
-type latencyProducer struct{ pipelines *seawall.Registry }
+type latencyProducer struct {
+	pipelines *seawall.Registry
 
-func (l latencyProducer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
+	mu       sync.Mutex
+	produced time.Time
+	// A new start time tells the backend that a name's counts began again.
+	starts map[*seawall.Pipeline]time.Time
+}
+
+func (l *latencyProducer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	if l.pipelines == nil {
 		return nil, errNilRegistry
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, starts := time.Now(), make(map[*seawall.Pipeline]time.Time, len(l.starts))
 	var points []metricdata.HistogramDataPoint[float64]
 	for _, p := range l.pipelines.All() {
 		if latency := p.Snapshot().Latency; latency != nil && latency.Count > 0 {
-			points = append(points, pointOf(p.Name(), latency))
+			starts[p] = cmp.Or(l.starts[p], l.produced)
+			points = append(points, pointOf(p.Name(), latency, starts[p], now))
 		}
 	}
+	l.produced, l.starts = now, starts
 	if len(points) == 0 {
 		return nil, nil
 	}
@@ -51,7 +65,7 @@ func (l latencyProducer) Produce(context.Context) ([]metricdata.ScopeMetrics, er
 }
 
 // A Snapshot's buckets include those below them, and OpenTelemetry's do not.
-func pointOf(pipeline string, l *seawall.Latency) metricdata.HistogramDataPoint[float64] {
+func pointOf(pipeline string, l *seawall.Latency, start, now time.Time) metricdata.HistogramDataPoint[float64] {
 	bounds, counts := make([]float64, len(l.Buckets)), make([]uint64, len(l.Buckets)+1)
 	var below uint64
 	for i, b := range l.Buckets {
@@ -60,7 +74,7 @@ func pointOf(pipeline string, l *seawall.Latency) metricdata.HistogramDataPoint[
 	counts[len(bounds)] = l.Count - below
 	return metricdata.HistogramDataPoint[float64]{
 		Attributes: attribute.NewSet(pipelineKey.String(pipeline)),
-		StartTime:  processStart, Time: time.Now(),
+		StartTime:  start, Time: now,
 		Count: l.Count, Sum: l.Seconds, Bounds: bounds, BucketCounts: counts,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -20,6 +21,9 @@ type instruments struct {
 
 	recentLatency, totalTimeout, attemptTimeout, budgetTokens, hedgeDelay metric.Float64Observable
 	rateLimit, rateTokens, fleetInstances, fleetContactAge                metric.Float64Observable
+
+	mu     sync.Mutex        // Readers may collect at once.
+	byName map[string]totals // As of the last collection. The SDK forgets an absent name too.
 }
 
 func registerMetrics(pipelines *seawall.Registry, meter metric.Meter) (metric.Registration, error) {
@@ -92,9 +96,14 @@ func (m *maker) gauge(name, unit, help string) metric.Float64Observable {
 }
 
 func (all *instruments) observe(o metric.Observer, pipelines *seawall.Registry) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	earlier := all.byName
+	all.byName = make(map[string]totals, len(earlier))
 	for _, p := range pipelines.All() {
 		s, name := p.Snapshot(), pipelineKey.String(p.Name())
-		r := reporter{all, o, name, []metric.ObserveOption{metric.WithAttributes(name)}}
+		r := reporter{all, o, name, []metric.ObserveOption{metric.WithAttributes(name)}, earlier[s.Name].passTo(p)}
+		all.byName[s.Name] = r.totals
 		r.traffic(&s)
 		r.policies(&s)
 	}
@@ -111,8 +120,13 @@ func (all *instruments) observe(o metric.Observer, pipelines *seawall.Registry) 
 type reporter struct {
 	*instruments
 	metric.Observer
-	name  attribute.KeyValue
-	named []metric.ObserveOption
+	name   attribute.KeyValue
+	named  []metric.ObserveOption
+	totals totals
+}
+
+func (r reporter) count(counter *metric.Int64Observable, n uint64) {
+	r.ObserveInt64(*counter, r.totals.with(stream{counter: counter}, n), r.named...)
 }
 
 func (r reporter) with(extra attribute.KeyValue) metric.ObserveOption {
@@ -124,21 +138,22 @@ func (r reporter) with(extra attribute.KeyValue) metric.ObserveOption {
 func countEach[K interface {
 	comparable
 	String() string
-}](r reporter, counter metric.Int64Observable, key attribute.Key, counts map[K]uint64) {
+}](r reporter, counter *metric.Int64Observable, key attribute.Key, counts map[K]uint64) {
 	for kind, n := range counts {
-		if n > 0 {
-			r.ObserveInt64(counter, int64(n), r.with(key.String(kind.String())))
+		label := key.String(kind.String())
+		if total := r.totals.with(stream{counter, label}, n); total > 0 {
+			r.ObserveInt64(*counter, total, r.with(label))
 		}
 	}
 }
 
 func (r reporter) traffic(s *seawall.Snapshot) {
-	countEach(r, r.calls, outcomeKey, s.Calls)
-	countEach(r, r.attempts, outcomeKey, s.Attempts)
-	countEach(r, r.refusals, reasonKey, s.Refusals)
-	r.ObserveInt64(r.retries, int64(s.Retries), r.named...)
-	r.ObserveInt64(r.hedges, int64(s.Hedges), r.named...)
-	r.ObserveInt64(r.degraded, int64(s.Degraded), r.named...)
+	countEach(r, &r.calls, outcomeKey, s.Calls)
+	countEach(r, &r.attempts, outcomeKey, s.Attempts)
+	countEach(r, &r.refusals, reasonKey, s.Refusals)
+	r.count(&r.retries, s.Retries)
+	r.count(&r.hedges, s.Hedges)
+	r.count(&r.degraded, s.Degraded)
 	r.ObserveInt64(r.disabled, oneIf(s.Disabled), r.named...)
 	if l := s.Latency; l != nil && l.Samples > 0 {
 		r.ObserveFloat64(r.recentLatency, l.P50.Seconds(), r.with(percentileKey.Int(50)))
@@ -165,7 +180,7 @@ func (r reporter) policies(s *seawall.Snapshot) {
 		for state := range breaker.ForcedOpen + 1 {
 			r.ObserveInt64(r.breakerState, oneIf(state == b.State), r.with(stateKey.String(state.String())))
 		}
-		r.ObserveInt64(r.breakerTrips, int64(b.Trips), r.named...)
+		r.count(&r.breakerTrips, b.Trips)
 	}
 	if l := s.RateLimit; l != nil {
 		if l.Config.Rate > 0 {

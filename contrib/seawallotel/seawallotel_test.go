@@ -251,3 +251,39 @@ func TestNilRegistryIsRefused(t *testing.T) {
 	_, err = seawallotel.NewLatencyProducer(nil).Produce(t.Context())
 	require.ErrorContains(t, err, "the Registry is nil")
 }
+
+func TestCountersNeverFallWhenANamePassesToANewPipeline(t *testing.T) {
+	pipelines := seawall.NewRegistry()
+	deltas := sdkmetric.NewManualReader(sdkmetric.WithTemporalitySelector(sdkmetric.DeltaTemporalitySelector))
+	_, err := seawallotel.Instrument(pipelines, sdkmetric.NewMeterProvider(sdkmetric.WithReader(deltas)))
+	require.NoError(t, err)
+	const succeeded = "seawall.calls succeeded host"
+	for i, calls := range []int{100, 3, 0, 7, 200, 1} {
+		pipelines.Remove("host")
+		if i%4 == 3 {
+			assert.Empty(t, values(t, deltas))
+		}
+		require.NoError(t, pipelines.Apply(map[string]seawall.Config{"host": {}}))
+		host, _ := pipelines.Get("host")
+		for range calls {
+			require.NoError(t, host.Run(t.Context(), taking(0)))
+			_, _ = seawall.DoOr(t.Context(), host, fail, fallback.Value(0))
+		}
+		assert.Subset(t, values(t, deltas), map[string]float64{succeeded: float64(calls), "seawall.degraded_answers host": float64(calls)})
+		assert.Zero(t, values(t, deltas)[succeeded])
+	}
+}
+
+func TestHistogramOfANewPipelineHasANewStart(t *testing.T) {
+	s := instrumented(t, seawall.Config{})
+	afterACall := func() metricdata.HistogramDataPoint[float64] {
+		billing, _ := s.pipelines.Get("billing")
+		require.NoError(t, billing.Run(t.Context(), taking(time.Millisecond)))
+		return collect(t, s.reader)["seawall.attempt.duration"].(metricdata.Histogram[float64]).DataPoints[0]
+	}
+	first, second := afterACall(), afterACall()
+	assert.Equal(t, first.StartTime, second.StartTime)
+	s.pipelines.Remove("billing")
+	require.NoError(t, s.pipelines.Apply(map[string]seawall.Config{"billing": {}}))
+	assert.Equal(t, second.Time, afterACall().StartTime)
+}

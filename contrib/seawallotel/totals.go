@@ -1,0 +1,46 @@
+package seawallotel
+
+import (
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/seawall-go/seawall"
+)
+
+// totals keeps the counters of one name rising. A name can pass to a new Pipeline
+// between two collections, as in a Pool. The new one counts from zero, and the SDK
+// would report that fall as a negative change.
+type totals struct {
+	pipeline *seawall.Pipeline
+	streams  map[stream]total
+}
+
+type stream struct {
+	counter *metric.Int64Observable // A pointer, since an instrument need not be comparable.
+	label   attribute.KeyValue      // Zero if it has none but the name.
+}
+
+// A total is the counts of a name's earlier Pipelines, and of its present one.
+type total struct{ earlier, present uint64 }
+
+// passTo makes p the present Pipeline.
+func (t totals) passTo(p *seawall.Pipeline) totals {
+	if t.streams == nil {
+		t.streams = make(map[stream]total)
+	}
+	if t.pipeline != p {
+		for s, n := range t.streams {
+			t.streams[s] = total{earlier: n.earlier + n.present}
+		}
+	}
+	return totals{p, t.streams}
+}
+
+// with returns the stream's total, given the present Pipeline's count.
+func (t totals) with(s stream, present uint64) int64 {
+	earlier := t.streams[s].earlier
+	if present > 0 {
+		t.streams[s] = total{earlier, present}
+	}
+	return int64(earlier + present)
+}
