@@ -27,6 +27,16 @@ func (l *Limiter) SetLease(lease Lease) {
 	}
 }
 
+// Grant adds n tokens that other processes have given up, as far as the burst in
+// force has room.
+func (l *Limiter) Grant(n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.config.Rate > 0 && n > 0 {
+		l.overall.add(clock.Now(), n)
+	}
+}
+
 func (l *Limiter) inForce() (perSecond float64, burst int) {
 	perSecond, burst = l.config.Rate, l.config.Burst
 	if l.lease.Rate > 0 {

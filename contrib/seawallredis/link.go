@@ -3,10 +3,12 @@ package seawallredis
 import (
 	"cmp"
 	"context"
+	"crypto/fips140"
 	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -29,7 +31,10 @@ func newScript(name string) *redis.Script {
 		}
 		source = append(source, text...)
 	}
-	return redis.NewScript(string(source))
+	// Redis names a script by its SHA-1, which here protects nothing.
+	var script *redis.Script
+	fips140.WithoutEnforcement(func() { script = redis.NewScript(string(source)) })
+	return script
 }
 
 // A header starts a report. Every time in a report is a length, in milliseconds;
@@ -153,11 +158,19 @@ func (l *link) exchange(ctx context.Context, topics []topic) error {
 		failed, err := l.settleAll(ctx, requests)
 		first, answered = cmp.Or(first, err), err == nil || failed < len(requests)
 	}
-	if first != nil {
-		return fmt.Errorf("seawallredis: %w", first)
+	switch {
+	case first == nil:
+		return nil
+	case deniedByACL.MatchString(first.Error()):
+		return fmt.Errorf("seawallredis: %w; allow the Redis user the keys that start with Prefix, and %s", first, commandsUsed)
 	}
-	return nil
+	return fmt.Errorf("seawallredis: %w", first)
 }
+
+// Inside a script, Redis 7.0 does not say which command it denied.
+var deniedByACL = regexp.MustCompile(`NOPERM|ACL failure|user executing the script`)
+
+const commandsUsed = "+eval +evalsha +time +exists +del +pexpire +hget +hset +hdel +zadd +zrem +zcard +zrangebyscore"
 
 func abandon(requests ...*request) {
 	for _, r := range requests {

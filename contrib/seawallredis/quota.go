@@ -27,8 +27,10 @@ type sharedQuota struct {
 	demand   float64 // Smoothed.
 	spent    float64 // Since joining.
 
-	version int64   // Of the fleet's bucket, which changes when Redis loses it.
-	share   float64 // Smoothed: what to live on without Redis. Zero before the first lease.
+	version   int64   // Of the fleet's bucket, which changes when Redis loses it.
+	share     float64 // Smoothed: what to live on without Redis. Zero before the first lease.
+	holders   float64
+	tokensDue time.Time // When a new instance takes its part of the tokens; then zero.
 }
 
 func newSharedQuota(f *Fleet, p *seawall.Pipeline) *sharedQuota {
@@ -66,24 +68,51 @@ func (q *sharedQuota) ask() *request {
 		headroom = 2
 	}
 	refill := max(float64(own.Lease.Burst+own.Waiting)-own.Tokens, 0) / rate / (2 * interval)
+	if !q.tokensDue.IsZero() {
+		refill = 0
+	}
 	report := quotaReport{
 		header:  header{ID: q.fleet.id, Lapse: config.lapse().Milliseconds(), Leaving: q.leaving},
 		Version: q.version, Want: min(headroom*q.demand+refill, 1), Demand: q.demand, Spent: q.spent, Share: q.share,
 		Burst: float64(own.Config.Burst) / rate, Horizon: max(4*interval, 10/rate),
 	}
 	return newRequest(quotaScript, q.keys, report, func(fleet quotaAnswer) bool {
-		share := max(fleet.Share, 0.1/fleet.Holders)
-		if q.share > 0 {
-			share = smooth(q.share, share)
-		}
-		if q.version == 0 {
-			// A new limiter is full, and the fleet's bucket may not be. A smaller burst spills the rest.
-			q.limiter.SetLease(ratelimit.Lease{Burst: max(int(fleet.Tokens*rate), 1)})
-		}
-		q.version, q.share = fleet.Version, share
-		q.lease(max(fleet.Lease, 0.02/fleet.Holders), share)
+		q.hear(fleet)
 		return false
 	})
+}
+
+func (q *sharedQuota) hear(fleet quotaAnswer) {
+	share := max(fleet.Share, 0.1/fleet.Holders)
+	if makesRoom := fleet.Holders > q.holders && share < q.share; q.share > 0 && !makesRoom {
+		share = smooth(q.share, share)
+	}
+	q.divideTokens(fleet, share)
+	q.version, q.share = fleet.Version, share
+	q.lease(max(fleet.Lease, 0.02/fleet.Holders), share)
+}
+
+// divideTokens keeps a new instance from adding a Burst of its own. The others give
+// up its part when they see it, and it takes that part once all have had a round.
+func (q *sharedQuota) divideTokens(fleet quotaAnswer, share float64) {
+	// A smaller burst spills the rest.
+	keep := func(tokens float64) { q.limiter.SetLease(ratelimit.Lease{Burst: max(int(tokens), 1)}) }
+	inFleet, least := fleet.Tokens*q.last.Config.Rate, q.leastBurst(share)
+	switch {
+	case q.version == 0 && fleet.Holders == 1:
+		keep(inFleet)
+	case q.version == 0:
+		keep(min(inFleet, least))
+		q.tokensDue = time.Now().Add(q.fleet.config.Interval * 5 / 4)
+	case !q.tokensDue.IsZero() && time.Now().After(q.tokensDue):
+		q.tokensDue = time.Time{}
+		q.lease(share, share)
+		q.limiter.Grant(int(inFleet / fleet.Holders))
+	case fleet.Holders > q.holders:
+		keep(max(q.last.Tokens*q.holders/fleet.Holders, least))
+	}
+	// It falls slowly, so that those who return after a flush are not taken for new.
+	q.holders = max(fleet.Holders, q.holders-1)
 }
 
 // look measures demand and spending, and reports whether there is a Rate to share.
@@ -114,10 +143,14 @@ func smooth(average, sample float64) float64 { return (average + sample) / 2 }
 
 func (q *sharedQuota) lease(rate, share float64) {
 	config := q.last.Config
-	// With room for one token only, what accrues while it waits for a caller is
-	// lost. A little more also carries an instance over chance bunches of calls.
-	least := min(math.Ceil(share*config.Rate)+1, 5)
-	q.limiter.SetLease(ratelimit.Lease{Rate: rate * config.Rate, Burst: min(int(max(share*float64(config.Burst), least)), config.Burst)})
+	burst := max(share*float64(config.Burst), q.leastBurst(share))
+	q.limiter.SetLease(ratelimit.Lease{Rate: rate * config.Rate, Burst: min(int(burst), config.Burst)})
+}
+
+// With room for one token only, what accrues while it waits for a caller is lost.
+// A little more also carries an instance over chance bunches of calls.
+func (q *sharedQuota) leastBurst(share float64) float64 {
+	return min(math.Ceil(share*q.last.Config.Rate)+1, 5)
 }
 
 func (q *sharedQuota) alone() {

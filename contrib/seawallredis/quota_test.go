@@ -246,3 +246,28 @@ func TestRedisLoadDoesNotGrowWithTheCallRate(t *testing.T) {
 		assert.InEpsilon(t, all[0].wire.written.Load()-slow, all[1].wire.written.Load()-fast, 0.15)
 	})
 }
+
+func TestInstancesThatJoinTogetherShareOneBurst(t *testing.T) {
+	for _, wait := range []time.Duration{0, 100 * time.Millisecond, 300 * time.Millisecond, 500 * time.Millisecond, 2 * time.Second} {
+		t.Run(wait.String(), func(t *testing.T) {
+			inVirtualTime(t, 0, func(t *testing.T, s site) {
+				all := s.start(10, withRate(10, 1000))
+				time.Sleep(wait + 1)
+				var served int64
+				for range 8 { // For 1.4 s, so that tokens which change hands are counted.
+					for _, in := range all {
+						for in.call() == nil {
+							served++
+						}
+					}
+					time.Sleep(200 * time.Millisecond)
+				}
+				t.Log(served, "admitted")
+				assert.LessOrEqual(t, served, int64(1100))
+				if wait == 0 || wait > time.Second { // While tokens change hands, some wait in Redis.
+					assert.GreaterOrEqual(t, served, int64(950))
+				}
+			})
+		})
+	}
+}
