@@ -2,212 +2,204 @@ package seawall
 
 import (
 	"context"
-	"sync"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
-	"github.com/seawall-go/seawall/timeout"
 )
 
-// An Attempt is one run of the function given to [Hold], and then the caller's
-// claim on that run's permits. Its methods are safe for concurrent use.
-type Attempt struct {
-	caller   context.Context
-	cancel   context.CancelCauseFunc
-	timer    *time.Timer
-	deadline time.Time
+// An attempt is one pass through admit and execute. They fill it in place,
+// because copying it would cost as much as the policies do. It must not point to
+// its call, or Hold would move every call to the heap.
+type attempt struct {
+	plan     *plan           // Its gates get the permits back, even after an Update.
+	ctx      context.Context // The caller's, with any values that the gates added.
 	number   int
+	start    clock.Instant // When admission ended.
+	deadline deadline.Deadline
+	permits  permits
+	isHedge  bool
+	adapts   bool // The adaptive timeout measures it.
 
-	mu       sync.Mutex
-	held     permits
-	latency  time.Duration // Zero until answered.
-	kept     bool
-	released bool
-	finished bool               // Its context has ended.
-	after    func()             // Takes the place of the timeouts; see After.
-	endRace  context.CancelFunc // Set if the attempt was hedged.
+	ran     bool
+	refusal policy.Refusal
+	result  policy.Result
+	err     error
+	held    *Attempt // Set while Hold keeps the attempt's context.
 }
 
-// holdOnce is admit and attempt for a function whose work outlives it.
-func holdOnce[T any](ctx context.Context, c *terms, now clock.Instant, mayWait bool, number func() int, fn func(context.Context, *Attempt) (T, error)) (ans answer[T]) {
-	var t try
-	if !c.admit(ctx, &t, now, mayWait) {
-		return answer[T]{verdict: t.verdict}
+// mayStart checks the kill switch and the total timeout.
+func (c *call) mayStart(a *attempt) bool {
+	if off := c.pipeline.off.Load(); off != nil {
+		return a.refuse(policy.ByKillSwitch, off)
 	}
-	a := &Attempt{caller: ctx, held: t.permits, number: number()}
-	deadline := c.attemptDeadline(t.start)
-	a.held.allow(deadline)
-	attemptCtx := a.start(c, deadline)
+	if a.start >= c.deadlines.End.At {
+		return a.abandon(policy.Expired, c.deadlines.Missed(a.start))
+	}
+	return true
+}
 
-	t.result.Outcome = policy.Panicked
+// mayWait returns how long a may wait for admission. A hedge that had to queue
+// would only add to the overload.
+func (c *call) mayWait(a *attempt) time.Duration {
+	if a.isHedge {
+		return 0
+	}
+	return c.deadlines.End.Left(a.start)
+}
+
+// admitCustom asks a gate of the user's own, which may panic, and which learns of
+// the total timeout only from its context.
+func (c *call) admitCustom(a *attempt, g *gate, r steps.Request) (admission steps.Admission, err error) {
+	returned := false
 	defer func() {
-		if ans.attempt == nil {
-			defer a.finish()
-			a.end(t.result)
+		if !returned {
+			a.abandon(policy.Panicked, nil)
 		}
 	}()
-	var value T
-	err := c.inject(attemptCtx)
-	if err == nil {
-		value, err = fn(attemptCtx, a)
-	}
-	if err == nil {
-		a.Answered()
-		return answer[T]{verdict{ran: true}, value, a}
-	}
-
-	c.judge(ctx, &t, a.explain(c, deadline, err), deadline)
-	if !a.isKept() {
-		return answer[T]{verdict: t.verdict}
-	}
-	a.end(t.result)
-	return answer[T]{t.verdict, value, a}
-}
-
-func (a *Attempt) start(c *terms, deadline clock.Instant) (ctx context.Context) {
-	if deadline != clock.Never {
-		a.deadline = c.deadlines.Time(deadline)
-	}
-	if c.ownDeadline {
-		a.cancel = func(error) {}
-		return a.caller
-	}
-	ctx, a.cancel = context.WithCancelCause(a.caller)
-	if c.deadlines.Ours(deadline) {
-		a.timer = time.AfterFunc(deadline.Sub(a.held.start), a.expire)
-	}
-	return ctx
-}
-
-// expire does nothing once the timeouts have ended, so the timer is stopped only
-// once, at the finish.
-func (a *Attempt) expire() {
-	a.mu.Lock()
-	after, inForce := a.after, a.latency == 0 && !a.released
-	a.mu.Unlock()
-	if after != nil {
-		after()
-	} else if inForce {
-		a.cancel(timeout.ErrExceeded)
-	}
-}
-
-// After an answer our deadline no longer applies, so it explains nothing.
-func (a *Attempt) explain(c *terms, deadline clock.Instant, err error) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.latency > 0 {
+	err = c.deadlines.Run(a.ctx, c.deadlines.End, func(ctx context.Context) (err error) {
+		admission, err = g.Admit(ctx, r)
 		return err
-	}
-	// Our timer cancels, but a timeout must not pass for the caller's cancelling.
-	if err == context.Canceled && a.caller.Err() == nil && clock.Now() >= deadline { //nolint:errorlint // A wrapped one says more.
-		err = timeout.ErrExceeded
-	}
-	return c.deadlines.Explain(deadline, err)
+	})
+	returned = true
+	return admission, err
 }
 
-// Number returns the attempt's number, counted from 1.
-func (a *Attempt) Number() int { return a.number }
+// refuse ends an attempt that a policy did not admit, or whose caller cancelled
+// while it waited. One whose deadline passed in a queue was still refused.
+func (a *attempt) refuse(by policy.Refusal, err error) (admitted bool) {
+	if a.ctx.Err() != nil {
+		if policy.Judge(a.ctx, err).Outcome == policy.Canceled {
+			return a.abandon(policy.Canceled, check.Ended(a.ctx))
+		}
+		err = policy.Shed(err)
+	}
+	a.refusal = by
+	return a.abandon(policy.Refused, err)
+}
 
-// Deadline returns when the dependency must have begun to answer: the earliest
-// of the caller's, the total and the attempt deadline. It is false for none.
-func (a *Attempt) Deadline() (time.Time, bool) { return a.deadline, !a.deadline.IsZero() }
+// abandon ends an attempt that never ran, which says nothing about the dependency.
+func (a *attempt) abandon(outcome policy.Outcome, err error) (admitted bool) {
+	if a.permits.count > 0 {
+		a.giveBack(&policy.Result{Outcome: policy.Refused, Attempt: a.number})
+	}
+	a.result.Outcome, a.err = outcome, err
+	return false
+}
 
-// Answered says that a good answer has begun. The timeouts end, the latency is
-// taken, and a probe counts as passed. Returning nil does the same, so call it
-// only if the function goes on to do the lasting work itself.
-func (a *Attempt) Answered() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.latency > 0 || a.released {
+// setDeadline starts the attempt timeout. Calls with their own timeout are not
+// measured by an adaptive one.
+func (c *call) setDeadline(a *attempt) {
+	if a.adapts = c.adaptiveTimeout != nil && !c.ownTimeout; a.adapts {
+		a.deadline = c.adaptiveTimeout.Deadline(c.deadlines.End, a.start)
+	} else {
+		a.deadline = c.deadlines.End.Within(a.start, c.attemptTimeout, deadline.Attempt)
+	}
+}
+
+// judge fills in the result of an attempt whose function returned err.
+func (c *call) judge(a *attempt, err error) {
+	if err == nil {
+		a.result.Outcome = policy.Succeeded
+		// A second reading of the clock is much of what a success costs.
+		if !c.holds && (c.timesAll || c.pipeline.sampler.Due()) {
+			a.result.Latency = clock.Latency(a.start)
+		}
 		return
 	}
-	a.latency = clock.Latency(a.held.start)
-	a.held.answered(a.latency)
+	a.err = c.classified(err)
+	a.result = policy.Judge(a.ctx, a.err)
+	a.result.NoRetry = a.result.NoRetry || c.atMostOnce && !a.result.Unsent
+	a.result.Latency = clock.Latency(a.start)
 }
 
-// Keep says that the value which the function is about to return with an error
-// is of use all the same, as a 500 response is. If no retry follows, Hold returns
-// it and the Attempt beside the error; otherwise it is released, see [Discard].
-func (a *Attempt) Keep() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.kept = true
-}
-
-func (a *Attempt) isKept() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.kept
-}
-
-// Cancel ends the attempt's context with the given cause, for a timeout of your
-// own. It releases nothing.
-func (a *Attempt) Cancel(cause error) { a.cancel(cause) }
-
-// After calls f on another goroutine after d, unless Release or another After
-// comes first. It is for a limit of your own on the lasting work, and borrows
-// the timer of the timeouts, so call it only once Hold has returned.
-func (a *Attempt) After(d time.Duration, f func()) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	switch a.after = f; {
-	case a.finished:
-	case a.timer == nil:
-		a.timer = time.AfterFunc(d, a.expire)
-	default:
-		a.timer.Reset(d)
+// finish runs when the function has returned or panicked.
+func (a *attempt) finish() {
+	if a.held == nil {
+		a.release(&a.result)
+	} else {
+		a.finishHeld()
 	}
 }
 
-// Release reports how the work ended, gives the permits back, and ends the
-// attempt's context. Only the first call counts, and a nil Attempt does nothing.
-func (a *Attempt) Release(err error) {
-	if a == nil {
+// answered counts the success of an attempt whose work goes on.
+func (a *attempt) answered(latency time.Duration) {
+	result := policy.Result{Latency: latency}
+	a.measure(&result)
+	for i := range a.permits.count {
+		permit := a.permits.at(i)
+		*permit = a.plan.gates[i].Answered(*permit, result)
+	}
+}
+
+// release tells every policy how an attempt that ran has ended.
+func (a *attempt) release(result *policy.Result) {
+	a.plan.pipeline.counters.attempts[result.Outcome].Add(1)
+	a.measure(result)
+	a.giveBack(result)
+}
+
+// measure completes result, and gives it to the policies that are not gates,
+// unless they had it when the attempt answered.
+func (a *attempt) measure(result *policy.Result) {
+	if result.Attempt = a.number; a.deadline.At != clock.Never {
+		result.Timeout = a.deadline.At.Sub(a.start)
+	}
+	if result.Answered {
 		return
 	}
-	defer a.finish()
-	result := policy.Result{Outcome: policy.Panicked} // Classify may.
-	defer func() { a.end(result) }()
-	if err != nil {
-		err = a.held.plan.classified(err)
+	p := a.plan
+	if result.Outcome.IsSuccess() {
+		if p.retrier != nil {
+			p.retrier.Earn()
+		}
+		if p.latency != nil {
+			p.latency.Record(result.Latency)
+		}
 	}
-	result = policy.Judge(a.caller, err)
-}
-
-// finish ends the attempt's contexts and timer.
-func (a *Attempt) finish() {
-	a.cancel(nil)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.timer != nil {
-		a.timer.Stop()
-	}
-	if a.finished = true; a.endRace != nil {
-		a.endRace()
+	if a.adapts {
+		p.adaptiveTimeout.Record(*result)
 	}
 }
 
-// winRace hands over the race's context. The work may have released itself already.
-func (a *Attempt) winRace(end context.CancelFunc) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.endRace = end; a.finished {
-		end()
+// giveBack releases the permits in the order of the gates, so that whoever takes
+// the bulkhead's slot sees if the breaker opened.
+func (a *attempt) giveBack(result *policy.Result) {
+	held := &a.permits
+	defer func() {
+		if held.released < held.count { // A gate panicked.
+			a.giveBack(result)
+		}
+	}()
+	for held.released < held.count {
+		i := held.released
+		held.released++
+		a.plan.gates[i].Release(*held.at(i), *result)
 	}
 }
 
-// end gives the permits back, once.
-func (a *Attempt) end(result policy.Result) {
-	a.mu.Lock()
-	released := a.released
-	a.released = true
-	if a.latency > 0 {
-		result.Latency = a.latency
+// permits is a list, with one for each gate passed, whose first few cost no allocation.
+type permits struct {
+	first           [4]policy.Permit
+	rest            []policy.Permit
+	count, released int
+}
+
+func (p *permits) add(permit policy.Permit) {
+	if p.count < len(p.first) {
+		p.first[p.count] = permit
+	} else {
+		p.rest = append(p.rest, permit)
 	}
-	a.mu.Unlock()
-	if !released {
-		a.held.release(&result)
+	p.count++
+}
+
+func (p *permits) at(i int) *policy.Permit {
+	if i < len(p.first) {
+		return &p.first[i]
 	}
+	return &p.rest[i-len(p.first)]
 }

@@ -7,24 +7,38 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 )
 
-// A call is the progress of one call, and belongs to the caller's goroutine.
+// A call is one use of a Pipeline, with all of its attempts.
 type call struct {
-	terms
-	now       clock.Instant
-	attempts  int
+	// These do not change after begin, so hedged attempts can read them at once.
+	*plan
+	deadlines      deadline.Call
+	totalTimeout   time.Duration
+	attemptTimeout time.Duration
+	ownTimeout     bool // WithTimeout set attemptTimeout.
+	atMostOnce     bool
+	holds          bool // The work outlives the function; see Hold.
+	ownDeadline    bool
+	hasFallback    bool
+	isFallback     bool
+
+	// These belong to the caller's goroutine.
 	maybeSent bool
-	last      verdict // The latest attempt that said something about the dependency.
-	reason    error   // Why the call stopped, if last does not say.
-	schedule  retry.Schedule
-	wait      time.Duration
-	// A refusal that a fallback answers is not passed up.
-	hasFallback bool
+	now       clock.Instant
+	attempts  int           // How many ran.
+	result    policy.Result // The latest attempt's.
+	err       error         // The function's last real error.
+	reason    error         // Why the call stopped, if err does not say.
+	schedule  steps.Schedule
+	wait      time.Duration // Before the next attempt.
 }
 
+// begin checks the arguments, applies the options and starts the total timeout.
 func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []CallOption) error {
 	switch {
 	case p == nil:
@@ -36,8 +50,9 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 		return errNilPipeline
 	}
 	limits := c.limits
+	c.attemptTimeout = c.attemptLimit
 	for i := range opts {
-		if err := opts[i].apply(&c.terms, &limits); err != nil {
+		if err := opts[i].apply(c, &limits); err != nil {
 			return err
 		}
 	}
@@ -45,47 +60,46 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 		c.callerLeft(ctx)
 		return c.failure(ctx)
 	}
-	c.total = max(limits.Total, c.attemptLimit)
+	c.totalTimeout = limits.Total
 	c.now = c.deadlines.Start(ctx, limits)
 	return nil
 }
 
-// succeeded takes note of a verdict, and reports whether it ends the call well.
-func (c *call) succeeded(ctx context.Context, v *verdict) bool {
-	if v.err == nil {
-		c.pipeline.counters.calls[policy.Succeeded].Add(1)
-		return true
+// request describes an attempt to the gates.
+func (c *call) request(number int, wait time.Duration) steps.Request {
+	return steps.Request{
+		Wait: wait, Timeout: c.attemptTimeout, Total: c.totalTimeout, Attempt: number,
+		MayRetry: c.retries && c.maxAttempts > 1 && !c.atMostOnce, InDoOr: c.hasFallback,
 	}
-	c.note(ctx, v)
-	return false
 }
 
-func (c *call) note(ctx context.Context, v *verdict) {
-	if !v.ran {
-		c.stop(ctx, v.refusal, v.err)
-		c.last.result = v.result
+// note records an attempt that failed or was not admitted.
+func (c *call) note(ctx context.Context, a *attempt) {
+	if c.result = a.result; !a.ran {
+		c.stop(ctx, a.refusal, a.err)
 		return
 	}
 	c.attempts++
-	c.maybeSent = c.maybeSent || !v.result.Unsent
-	earlier := c.last.err
-	c.last = *v
-	if outcome := v.result.Outcome; outcome == policy.Canceled || outcome == policy.Expired {
-		c.reason, c.last.err = check.Parting(ctx, earlier, v.err)
+	c.maybeSent = c.maybeSent || !a.result.Unsent
+	if outcome := a.result.Outcome; outcome == policy.Canceled || outcome == policy.Expired {
+		c.reason, c.err = check.Parting(ctx, c.err, a.err)
+	} else {
+		c.err = a.err
 	}
 }
 
+// stop records why no further attempt is made.
 func (c *call) stop(ctx context.Context, by policy.Refusal, reason error) {
 	c.reason = reason
 	if by != policy.NotRefused {
-		c.last.result.Outcome = policy.Refused
+		c.result.Outcome = policy.Refused
 		c.pipeline.counters.refusals[by].Add(1)
 		c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRefusal, Attempt: c.attempts + 1, Refusal: by, Err: reason})
 	}
 }
 
 func (c *call) callerLeft(ctx context.Context) {
-	c.reason, c.last.result = check.Ended(ctx), policy.Judge(ctx, ctx.Err())
+	c.reason, c.result = check.Ended(ctx), policy.Judge(ctx, ctx.Err())
 }
 
 func refusalOf(retryErr error) policy.Refusal {
@@ -98,9 +112,7 @@ func refusalOf(retryErr error) policy.Refusal {
 // backOff holds no permit while it waits, and reports whether the caller is still there.
 func (c *call) backOff(ctx context.Context) bool {
 	c.pipeline.counters.retries.Add(1)
-	c.pipeline.notify(ctx, policy.Event{
-		Kind: policy.EventRetry, Attempt: c.attempts, Outcome: c.last.result.Outcome, Delay: c.wait, Err: c.last.err,
-	})
+	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRetry, Attempt: c.attempts, Outcome: c.result.Outcome, Delay: c.wait, Err: c.err})
 	if !clock.Sleep(ctx, c.wait) {
 		c.callerLeft(ctx)
 		return false
@@ -109,18 +121,20 @@ func (c *call) backOff(ctx context.Context) bool {
 	return true
 }
 
+// failure counts the call as failed, and returns its error.
 func (c *call) failure(ctx context.Context) error {
 	err := &Error{
 		Pipeline: c.pipeline.name, Attempts: c.attempts, MaybeSent: c.maybeSent, AtMostOnce: c.atMostOnce,
-		Reason: c.reason, Err: c.last.err,
+		Reason: c.reason, Err: c.err, from: c.pipeline,
 	}
 	if c.atMostOnce && c.maybeSent {
 		err.Err = policy.NoRetry(err.Err)
 	}
-	outcome := c.last.result.Outcome
+	outcome := c.result.Outcome
 	// A call that Share or Reserve cut short fails before its caller's deadline. To
 	// the services above, a caller in a hurry would then look like an outage.
-	if (outcome == policy.Refused || outcome == policy.Expired && c.deadlines.Borrowed()) && !c.hasFallback {
+	shed := outcome == policy.Refused || outcome == policy.Expired && c.deadlines.End.IsShortened()
+	if shed && !c.hasFallback && !c.isFallback { // fallback.Do reports it, if no fallback answers.
 		policy.ReportShed(ctx)
 	}
 	c.pipeline.counters.calls[outcome].Add(1)

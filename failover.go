@@ -34,9 +34,7 @@ func failOver[T any](ctx context.Context, cause error, p *Pipeline, fn func(cont
 		}
 		opts = append([]CallOption{AtMostOnce()}, opts...)
 	}
-	c := call{hasFallback: true} // Whether the whole call was shed is for DoOr to say.
-	err = c.run(ctx, p, keepingValue(&value, fn), opts)
-	return value, err
+	return do(ctx, &call{isFallback: true}, p, fn, opts)
 }
 
 func isAtMostOnce(option CallOption) bool { return option.atMostOnce }

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/race"
 	"github.com/seawall-go/seawall/policy"
@@ -19,60 +19,62 @@ import (
 // returns. A panic in fn reaches the caller as a [*policy.PanicError]. Without
 // Config.Hedge, or with [AtMostOnce], nothing is hedged.
 func DoHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (T, error) {
-	value, _, err := hedged(ctx, p, fn == nil, opts, func(ctx context.Context, c *terms, now clock.Instant, mayWait bool, number func() int) (a answer[T]) {
-		var t try
-		if c.admit(ctx, &t, now, mayWait) {
-			number()
-			c.attempt(ctx, &t, keepingValue(&a.value, fn))
-		}
-		a.verdict = t.verdict
-		return a
-	})
+	if fn == nil {
+		return *new(T), check.ErrNilFunc
+	}
+	value, _, err := hedged(ctx, new(call), p, func(ctx context.Context, _ *Attempt) (T, error) { return fn(ctx) }, opts)
 	return value, err
 }
 
 // HoldHedged is [Hold] with the hedging of [DoHedged].
 func HoldHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context, *Attempt) (T, error), opts ...CallOption) (T, *Attempt, error) {
-	return hedged(ctx, p, fn == nil, opts, func(ctx context.Context, c *terms, now clock.Instant, mayWait bool, number func() int) answer[T] {
-		return holdOnce(ctx, c, now, mayWait, number, fn)
-	})
+	return hedged(ctx, &call{holds: true}, p, fn, opts)
 }
 
-// An attemptFunc admits and runs one attempt. It calls number once, if admitted.
-type attemptFunc[T any] func(ctx context.Context, c *terms, now clock.Instant, mayWait bool, number func() int) answer[T]
-
-func hedged[T any](ctx context.Context, p *Pipeline, fnIsNil bool, opts []CallOption, once attemptFunc[T]) (T, *Attempt, error) {
-	var c call
-	return untilAnswered(ctx, &c, p, fnIsNil, opts, func(discard func(T)) answer[T] {
-		if c.hedger == nil || c.atMostOnce {
-			return once(ctx, &c.terms, c.now, true, func() int { return c.attempts + 1 })
+// hedged is apart from Hold because its goroutines move fn and c to the heap.
+func hedged[T any](ctx context.Context, c *call, p *Pipeline, fn func(context.Context, *Attempt) (T, error), opts []CallOption) (none T, _ *Attempt, _ error) {
+	discard, err := beginWithDiscard[T](ctx, c, p, fn == nil, opts)
+	if err != nil {
+		return none, nil, err
+	}
+	var a attemptOf[T]
+	err = c.loop(ctx, &a.attempt, func() {
+		if c.hedger != nil && !c.atMostOnce {
+			a = raceAttempts(ctx, c, fn, discard)
+		} else if c.admit(ctx, &a.attempt, c.attempts+1, c.now) {
+			a.execute(c, fn)
 		}
-		return raceAttempts(ctx, &c, once, discard)
-	})
+	}, func() { a.discard(discard) })
+	return a.value, a.held, err
 }
 
-func raceAttempts[T any](ctx context.Context, c *call, once attemptFunc[T], discard func(T)) answer[T] {
+// raceAttempts runs an attempt and its hedges, and returns the best.
+func raceAttempts[T any](ctx context.Context, c *call, fn func(context.Context, *Attempt) (T, error), discard func(T)) attemptOf[T] {
 	start, before := c.now, c.attempts
 	var ran atomic.Int64
-	number := func() int { return before + int(ran.Add(1)) }
 	delay, most := c.hedger.Next()
 
-	best, cancel := race.Run(ctx, race.Rules[answer[T]]{
+	best, cancel := race.Run(ctx, race.Rules[attemptOf[T]]{
 		Delay:     delay,
 		MaxHedges: min(most, c.maxAttempts-before-1),
 		MayHedge:  func(n int) bool { return c.mayHedge(ctx, before+n+1, delay) },
-		Rank:      func(a *answer[T]) race.Rank { return race.RankOf(a.result, a.ran) },
-		Lose:      func(a *answer[T]) { a.drop(discard) },
+		Rank:      func(a *attemptOf[T]) race.Rank { return race.RankOf(a.result, a.ran) },
+		Lose:      func(a *attemptOf[T]) { a.discard(discard) },
 		LatePanic: func(err error) { c.pipeline.notify(ctx, policy.Event{Kind: policy.EventPanic, Err: err}) },
-	}, func(ctx context.Context, isHedge bool) answer[T] {
-		if isHedge { // A hedge that had to queue would only add to the strain.
-			return once(ctx, &c.terms, clock.Now(), false, number)
+	}, func(ctx context.Context, isHedge bool) (a attemptOf[T]) {
+		now := start
+		if a.isHedge = isHedge; isHedge {
+			now = clock.Now()
 		}
-		return once(ctx, &c.terms, start, true, number)
+		if c.admit(ctx, &a.attempt, before+int(ran.Load())+1, now) {
+			a.number = before + int(ran.Add(1)) // Only attempts that run are numbered.
+			a.execute(c, fn)
+		}
+		return a
 	})
 
-	if best.attempt != nil {
-		best.attempt.winRace(cancel)
+	if best.held != nil {
+		best.held.winRace(cancel)
 	} else {
 		cancel()
 	}
@@ -86,7 +88,7 @@ func raceAttempts[T any](ctx context.Context, c *call, once attemptFunc[T], disc
 }
 
 func (c *call) mayHedge(ctx context.Context, attempt int, delay time.Duration) bool {
-	if !c.hedger.Allow() || c.strained() || c.breaker != nil && c.breaker.State() != breaker.Closed || !c.budget.Spend() {
+	if !c.hedger.Allow() || c.strained() || !c.breakersAreClosed() || !c.retrier.Spend() {
 		return false
 	}
 	c.pipeline.counters.hedges.Add(1)

@@ -15,63 +15,58 @@ import (
 // The timeouts end when fn returns. A context's deadline cannot be disarmed, so
 // fn's context shows only the caller's: ours are in [Attempt.Deadline], and end
 // the context by cancelling it with the cause timeout.ErrExceeded.
-func Hold[T any](ctx context.Context, p *Pipeline, fn func(context.Context, *Attempt) (T, error), opts ...CallOption) (T, *Attempt, error) {
-	var c call
-	return untilAnswered(ctx, &c, p, fn == nil, opts, func(func(T)) answer[T] {
-		return holdOnce(ctx, &c.terms, c.now, true, func() int { return c.attempts + 1 }, fn)
-	})
-}
-
-// An answer is a verdict with what came of the attempt.
-type answer[T any] struct {
-	verdict
-	value   T
-	attempt *Attempt // Set while the attempt's context is held.
-}
-
-// hasValue reports whether there is something for the caller, or else to release.
-func (a *answer[T]) hasValue() bool { return a.err == nil || a.attempt != nil }
-
-func (a *answer[T]) drop(discard func(T)) {
-	if a.hasValue() {
-		defer a.attempt.Release(nil)
-		race.Release(a.value, discard)
-	}
-}
-
-// untilAnswered is the retry loop for attempts whose values need releasing.
-func untilAnswered[T any](ctx context.Context, c *call, p *Pipeline, fnIsNil bool, opts []CallOption, try func(discard func(T)) answer[T]) (none T, _ *Attempt, err error) {
-	discard, err := discardOf[T](opts)
-	if err == nil {
-		err = c.begin(ctx, p, fnIsNil, opts)
-	}
+func Hold[T any](ctx context.Context, p *Pipeline, fn func(context.Context, *Attempt) (T, error), opts ...CallOption) (none T, _ *Attempt, _ error) {
+	c := call{holds: true}
+	discard, err := beginWithDiscard[T](ctx, &c, p, fn == nil, opts)
 	if err != nil {
 		return none, nil, err
 	}
-	for {
-		a := try(discard)
-		if c.succeeded(ctx, &a.verdict) {
-			return a.value, a.attempt, nil
+	var a attemptOf[T]
+	err = c.loop(ctx, &a.attempt, func() {
+		if c.admit(ctx, &a.attempt, c.attempts+1, c.now) {
+			a.execute(&c, fn)
 		}
-		if !c.mayRetry(ctx) {
-			return a.value, a.attempt, c.failure(ctx)
-		}
-		a.drop(discard)
-		if !c.backOff(ctx) {
-			return none, nil, c.failure(ctx)
-		}
+	}, func() { a.discard(discard) })
+	return a.value, a.held, err
+}
+
+// An attemptOf is an attempt with the value that it returned. The value is zero
+// unless the attempt succeeded or was kept.
+type attemptOf[T any] struct {
+	attempt
+	value T
+}
+
+func (a *attemptOf[T]) execute(c *call, fn func(context.Context, *Attempt) (T, error)) {
+	var value T
+	c.execute(&a.attempt, func(ctx context.Context) (err error) {
+		value, err = fn(ctx, a.held)
+		return err
+	})
+	if a.hasValue() {
+		a.value = value
 	}
 }
 
-func discardOf[T any](opts []CallOption) (func(T), error) {
+func (a *attemptOf[T]) hasValue() bool { return a.err == nil || a.held != nil }
+
+// discard frees a value that the caller will not get.
+func (a *attemptOf[T]) discard(release func(T)) {
+	if a.hasValue() {
+		defer a.held.Release(nil)
+		race.Release(a.value, release)
+		a.value = *new(T)
+	}
+}
+
+// beginWithDiscard is begin, and also returns the function given to [Discard], if any.
+func beginWithDiscard[T any](ctx context.Context, c *call, p *Pipeline, fnIsNil bool, opts []CallOption) (discard func(T), _ error) {
 	for i := range opts {
-		if given := opts[i].discard; given != nil {
-			discard, ok := given.(func(T))
-			if !ok || discard == nil {
+		if given := opts[i].discard; given != nil && discard == nil {
+			if discard, _ = given.(func(T)); discard == nil {
 				return nil, check.Misuse("Discard needs a %T that is not nil, but got a %T", discard, given)
 			}
-			return discard, nil
 		}
 	}
-	return nil, nil
+	return discard, c.begin(ctx, p, fnIsNil, opts)
 }

@@ -38,9 +38,9 @@ func Discard[T any](release func(T)) CallOption { return CallOption{discard: rel
 // Attempt will end, and so pays for no second context and timer.
 func OwnDeadline() CallOption { return CallOption{ownDeadline: true} }
 
-func (o *CallOption) apply(t *terms, limits *deadline.Limits) error {
-	t.atMostOnce = t.atMostOnce || o.atMostOnce
-	t.ownDeadline = t.ownDeadline || o.ownDeadline
+func (o *CallOption) apply(c *call, limits *deadline.Limits) error {
+	c.atMostOnce = c.atMostOnce || o.atMostOnce
+	c.ownDeadline = c.ownDeadline || o.ownDeadline
 	cfg := &o.timeout
 	if *cfg == (timeout.Config{}) {
 		return nil
@@ -58,6 +58,8 @@ func (o *CallOption) apply(t *terms, limits *deadline.Limits) error {
 	limits.Total = cmp.Or(cfg.Total, limits.Total)
 	limits.Share = cmp.Or(cfg.Share, limits.Share)
 	limits.Reserve = cmp.Or(cfg.Reserve, limits.Reserve)
-	t.attemptLimit = cmp.Or(cfg.Attempt, t.attemptLimit)
+	if cfg.Attempt > 0 {
+		c.attemptTimeout, c.ownTimeout = cfg.Attempt, true
+	}
 	return nil
 }

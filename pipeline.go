@@ -2,67 +2,45 @@ package seawall
 
 import (
 	"context"
-	"time"
 
 	"github.com/seawall-go/seawall/fallback"
-	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
-	"github.com/seawall-go/seawall/retry"
 )
 
-// This file is the order. Each function calls the one below it.
+// This file is the path of every call, from the top down. A call makes attempts,
+// and each attempt is admitted, executed and released. Hold and the hedged calls
+// join at loop.
 
 // DoOr is [Do] with a fallback, which answers when the dependency cannot. The
 // result says whether it is degraded, why, and how old it is. The fallback runs
 // on ctx, since the Pipeline's timeout may have passed.
 func DoOr[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), fb fallback.Fallback[T], opts ...CallOption) (fallback.Result[T], error) {
-	if fn == nil {
-		return fallback.Result[T]{}, check.ErrNilFunc
-	}
-	if p == nil || p.plan.Load() == nil {
-		return fallback.Result[T]{}, errNilPipeline
-	}
-	c := call{hasFallback: true}
-	result, err := fallback.Do(ctx, func(ctx context.Context) (value T, err error) {
-		err = c.run(ctx, p, keepingValue(&value, fn), opts)
-		return value, err
+	fb.InDoOr = true
+	return fallback.Do(ctx, func(ctx context.Context) (T, error) {
+		return do(ctx, &call{hasFallback: true}, p, fn, opts)
 	}, fb)
-	if c.plan == nil && !check.IsMisuse(err) { // ctx had ended, so no call began. It fails all the same.
-		if failure := c.begin(ctx, p, false, opts); result.Degraded && !check.IsMisuse(failure) {
-			result.Cause = failure
-		} else {
-			result, err = fallback.Result[T]{}, failure
-		}
-	}
-	switch {
-	case result.Degraded:
-		p.counters.degraded.Add(1)
-		p.notify(ctx, policy.Event{Kind: policy.EventFallback, Delay: result.Age, Err: result.Cause})
-	case policy.IsShed(err):
-		policy.ReportShed(ctx)
-	}
-	return result, err
 }
 
 // Do is [Pipeline.Run] for a function that returns a value. With an error, the
 // value is zero.
-func Do[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (value T, err error) {
-	if fn == nil {
-		return value, check.ErrNilFunc
-	}
-	err = p.Run(ctx, keepingValue(&value, fn), opts...)
-	return value, err
+func Do[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (T, error) {
+	return do(ctx, new(call), p, fn, opts)
 }
 
-func keepingValue[T any](value *T, fn func(context.Context) (T, error)) func(context.Context) error {
-	return func(ctx context.Context) error {
+func do[T any](ctx context.Context, c *call, p *Pipeline, fn func(context.Context) (T, error), opts []CallOption) (value T, err error) {
+	if err := c.begin(ctx, p, fn == nil, opts); err != nil {
+		return value, err
+	}
+	err = c.run(ctx, func(ctx context.Context) error {
 		v, err := fn(ctx)
 		if err == nil {
-			*value = v
+			value = v
 		}
 		return err
-	}
+	})
+	return value, err
 }
 
 // Run calls fn through the Pipeline's policies, on the caller's goroutine: once,
@@ -71,102 +49,117 @@ func keepingValue[T any](value *T, fn func(context.Context) (T, error)) func(con
 // reaches the caller.
 func (p *Pipeline) Run(ctx context.Context, fn func(context.Context) error, opts ...CallOption) error {
 	var c call
-	return c.run(ctx, p, fn, opts)
-}
-
-func (c *call) run(ctx context.Context, p *Pipeline, fn func(context.Context) error, opts []CallOption) error {
-	if err := c.begin(ctx, p, fn == nil, opts); err != nil { // Total timeout.
+	if err := c.begin(ctx, p, fn == nil, opts); err != nil { // Starts the total timeout.
 		return err
 	}
-	for { // Retry.
-		var t try
-		if c.admit(ctx, &t, c.now, true) {
-			c.attempt(ctx, &t, fn)
+	return c.run(ctx, fn)
+}
+
+func (c *call) run(ctx context.Context, fn func(context.Context) error) error {
+	var a attempt
+	return c.loop(ctx, &a, func() {
+		if c.admit(ctx, &a, c.attempts+1, c.now) {
+			c.execute(&a, fn)
 		}
-		if c.succeeded(ctx, &t.verdict) {
+	}, func() {})
+}
+
+// loop is the retry loop. try makes an attempt, or races several, and leaves the
+// result in a. discard frees what a failed attempt holds, before a retry.
+func (c *call) loop(ctx context.Context, a *attempt, try, discard func()) error {
+	for {
+		if try(); a.err == nil {
+			c.pipeline.counters.calls[policy.Succeeded].Add(1)
 			return nil
 		}
-		if !c.mayRetry(ctx) || !c.backOff(ctx) {
+		c.note(ctx, a)
+		if !c.mayRetry(ctx) {
+			return c.failure(ctx)
+		}
+		discard()
+		*a = attempt{}
+		if !c.backOff(ctx) {
 			return c.failure(ctx)
 		}
 	}
 }
 
-// mayRetry decides, before any wait, whether the call goes on.
+// mayRetry asks the breakers, the time left and the budget, before any wait.
 func (c *call) mayRetry(ctx context.Context) bool {
-	if c.retry == nil || !c.last.result.Retryable() {
+	if !c.retries || !c.result.Retryable() {
 		return false
 	}
-	if c.breaker != nil && c.attempts < c.maxAttempts {
-		if err := c.breaker.Err(); err != nil {
-			c.stop(ctx, policy.ByBreaker, err)
+	left := c.deadlines.End.Left(clock.Now())
+	if c.attempts < c.maxAttempts {
+		if by, err := c.openBreaker(ctx, c.request(c.attempts+1, left)); err != nil {
+			c.stop(ctx, by, err)
 			return false
 		}
 	}
-	wait, err := c.retry.Next(&c.schedule, retry.Failure{
-		Result:   c.last.result,
+	var err error
+	c.schedule, c.wait, err = c.retrier.Next(c.schedule, steps.Failure{
+		Result:   c.result,
 		Attempts: c.attempts,
-		Left:     c.deadlines.Left(clock.Now()),
-		Strained: c.last.result.Outcome == policy.TimedOut || c.strained(),
+		Left:     left,
+		Strained: c.result.Outcome == policy.TimedOut || c.strained(),
 	})
 	if err != nil {
 		c.stop(ctx, refusalOf(err), err)
+	}
+	return err == nil
+}
+
+// admit asks the kill switch and then each gate: the breaker, Config.Gates, the
+// rate limit and the bulkhead. If one refuses, a holds no permit and has its error.
+func (c *call) admit(ctx context.Context, a *attempt, number int, now clock.Instant) bool {
+	a.plan, a.ctx, a.number, a.start = c.plan, ctx, number, now
+	if !c.mayStart(a) {
 		return false
 	}
-	c.wait = wait
-	return true
+	for i := range c.gates {
+		g, r := &c.gates[i], c.request(number, c.mayWait(a))
+		var admission steps.Admission
+		var err error
+		if g.isCustom {
+			admission, err = c.admitCustom(a, g, r)
+		} else {
+			admission, err = g.Admit(a.ctx, r)
+		}
+		if err != nil {
+			return a.refuse(g.refusal, err)
+		}
+		a.permits.add(admission.Permit)
+		if admission.Context != nil {
+			a.ctx = admission.Context
+		}
+		if admission.Waited {
+			a.start = clock.Now()
+		}
+	}
+	if a.start == now {
+		return true
+	}
+	// Much may have changed while the attempt waited.
+	if by, err := c.openBreaker(a.ctx, c.request(number, 0)); err != nil {
+		return a.refuse(by, err)
+	}
+	return c.mayStart(a)
 }
 
-// admit takes the permits for one attempt. If it cannot, t holds none, and has its verdict.
-func (c *terms) admit(ctx context.Context, t *try, now clock.Instant, mayWait bool) bool {
-	t.plan, t.start, t.ownTimeout = c.plan, now, c.attemptLimit > 0
-	if off := c.pipeline.off.Load(); off != nil {
-		return t.refuse(ctx, policy.ByKillSwitch, off)
-	}
-	if now >= c.deadlines.End {
-		return t.abandon(policy.Expired, c.deadlines.Missed(now))
-	}
-	var err error
-	if c.breaker != nil {
-		if t.breaker, err = c.breaker.AcquireFor(c.total); err != nil {
-			return t.refuse(ctx, policy.ByBreaker, err)
-		}
-		t.hasBreaker = true
-	}
-	if len(c.gates) > 0 {
-		if err = t.passGates(ctx, &c.deadlines); err != nil {
-			return t.refuse(ctx, policy.ByGate, err)
-		}
-	}
-	var waited time.Duration
-	if c.limiter != nil {
-		_, waited, err = c.limiter.AcquireWithin(ctx, c.patience(t.start, mayWait))
-		if t.start = t.start.Add(waited); err != nil {
-			return t.refuse(ctx, policy.ByRateLimit, err)
-		}
-	}
-	if c.bulkhead != nil {
-		t.bulkhead, waited, err = c.bulkhead.AcquireWithin(ctx, c.patience(t.start, mayWait))
-		if t.start = t.start.Add(waited); err != nil {
-			return t.refuse(ctx, policy.ByBulkhead, err)
-		}
-		t.hasBulkhead = true
-	}
-	return t.start == now || c.reconsider(ctx, t)
-}
+// execute runs fn under the attempt timeout, and judges what it returns. However
+// fn ends, the permits are released, unless Hold leaves them with its caller.
+func (c *call) execute(a *attempt, fn func(context.Context) error) {
+	a.ran, a.result.Outcome = true, policy.Panicked
+	c.setDeadline(a)
+	defer a.finish()
 
-// attempt runs fn under the attempt timeout, and releases the permits however it ends.
-func (c *terms) attempt(ctx context.Context, t *try, fn func(context.Context) error) {
-	t.result.Outcome = policy.Panicked
-	defer t.release(&t.result)
-
-	deadline := c.attemptDeadline(t.start)
-	t.allow(deadline)
-	var err error
-	if c.chaos == nil {
-		err = c.deadlines.Run(ctx, deadline, fn)
+	work := fn
+	if c.chaos != nil {
+		work = func(ctx context.Context) error { return c.chaos.Run(ctx, fn) }
+	}
+	if c.holds {
+		c.judge(a, c.runHeld(a, work))
 	} else {
-		err = c.deadlines.Run(ctx, deadline, func(ctx context.Context) error { return c.chaos.Run(ctx, fn) })
+		c.judge(a, c.deadlines.Run(a.ctx, a.deadline, work))
 	}
-	c.judge(ctx, t, err, deadline)
 }

@@ -1,7 +1,7 @@
 package seawall
 
 import (
-	"context"
+	"cmp"
 	"math"
 	"time"
 
@@ -12,6 +12,7 @@ import (
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/internal/latency"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/retry"
@@ -22,7 +23,7 @@ import (
 type policies struct {
 	timeout  *timeout.Timeout
 	retry    *retry.Retrier
-	hedger   *hedge.Hedger
+	hedge    *hedge.Hedger
 	breaker  *breaker.Breaker
 	limiter  *ratelimit.Limiter
 	bulkhead *bulkhead.Bulkhead
@@ -34,43 +35,59 @@ type policies struct {
 // one around the same policies, and a call keeps the one it began with.
 type plan struct {
 	pipeline *Pipeline
-	policies                // Nil where absent.
-	budget   *retry.Retrier // Set with Retry or Hedge.
-	gates    []policy.Gate
-	limits   deadline.Limits
+	given    Config
+	policies // Nil where absent.
 
-	maxAttempts   int
-	timesAll      bool // Some policy needs the latency of every attempt.
-	timeoutAdapts bool
-	given         Config
+	gates           []gate // In the order that they are asked.
+	limits          deadline.Limits
+	attemptLimit    time.Duration
+	adaptiveTimeout steps.Timeout
+	retrier         steps.Retrier // With Hedge alone, it is only the budget.
+	hedger          steps.Hedger
+	retries         bool
+	maxAttempts     int
+	timesAll        bool // Some policy needs the latency of every attempt.
 }
 
 // replan needs p.mu and a valid cfg that nobody else holds.
 func (p *Pipeline) replan(given Config) {
 	cfg, kept := given.withGuards(), &p.kept
-	next := &plan{pipeline: p, given: given, gates: cfg.Gates, maxAttempts: math.MaxInt}
+	next := &plan{pipeline: p, given: given, retries: cfg.Retry != nil, maxAttempts: math.MaxInt}
 
-	if cfg.Retry != nil {
-		next.retry = configure(&kept.retry, retry.New, cfg.Retry)
-		next.budget, next.maxAttempts = next.retry, next.retry.Snapshot().Config.MaxAttempts
-	} else if cfg.Hedge != nil {
-		next.budget = configure(&kept.retry, retry.New, &retry.Config{})
+	if next.hedge = configure(&kept.hedge, hedge.New, cfg.Hedge); next.hedge != nil {
+		next.hedger, cfg.Retry = steps.OfHedger(next.hedge), cmp.Or(cfg.Retry, &retry.Config{})
 	}
+	if next.retry = configure(&kept.retry, retry.New, cfg.Retry); next.retry != nil {
+		next.retrier = steps.OfRetrier(next.retry)
+	}
+	if next.retries {
+		next.maxAttempts = next.retry.Snapshot().Config.MaxAttempts
+	}
+
 	if cfg.Breaker = copyOf(cfg.Breaker); cfg.Breaker != nil {
 		cfg.Breaker.Name, cfg.Breaker.Observer = p.name, p.notify
+		next.breaker = configure(&kept.breaker, breaker.New, cfg.Breaker)
+		next.gates = append(next.gates, gateOf(next.breaker, policy.ByBreaker))
 	}
-	next.hedger = configure(&kept.hedger, hedge.New, cfg.Hedge)
-	next.breaker = configure(&kept.breaker, breaker.New, cfg.Breaker)
-	next.limiter = configure(&kept.limiter, ratelimit.New, cfg.RateLimit)
-	next.bulkhead = configure(&kept.bulkhead, bulkhead.New, cfg.Bulkhead)
+	for _, g := range cfg.Gates {
+		next.gates = append(next.gates, gateOf(g, policy.ByGate))
+	}
+	if next.limiter = configure(&kept.limiter, ratelimit.New, cfg.RateLimit); next.limiter != nil {
+		next.gates = append(next.gates, gateOf(next.limiter, policy.ByRateLimit))
+	}
+	if next.bulkhead = configure(&kept.bulkhead, bulkhead.New, cfg.Bulkhead); next.bulkhead != nil {
+		next.gates = append(next.gates, gateOf(next.bulkhead, policy.ByBulkhead))
+	}
 	next.chaos = configure(&kept.chaos, chaos.New, cfg.Chaos)
 
 	if t := copyOf(cfg.Timeout); t != nil {
 		if t.Total == 0 {
 			t.Total = next.defaultTotal(*t)
 		}
-		next.timeout = configure(&kept.timeout, timeout.New, t)
-		next.limits, next.timeoutAdapts = deadline.Limits{Total: t.Total, Share: t.Share, Reserve: t.Reserve}, t.Adaptive
+		next.limits, next.attemptLimit = deadline.Limits{Total: t.Total, Share: t.Share, Reserve: t.Reserve}, t.Attempt
+		if next.timeout = configure(&kept.timeout, timeout.New, t); t.Adaptive {
+			next.adaptiveTimeout = steps.OfTimeout(next.timeout)
+		}
 	}
 	if cfg.MeasureLatency || p.registry.Load() != nil {
 		if kept.latency == nil {
@@ -78,7 +95,7 @@ func (p *Pipeline) replan(given Config) {
 		}
 		next.latency = kept.latency
 	}
-	next.timesAll = next.latency != nil || next.timeoutAdapts || len(next.gates) > 0 ||
+	next.timesAll = next.latency != nil || next.adaptiveTimeout != nil || len(cfg.Gates) > 0 ||
 		valueOf(cfg.Breaker).SlowCall > 0 || cfg.Bulkhead != nil && cfg.Bulkhead.MaxConcurrent == 0
 	p.plan.Store(next)
 }
@@ -115,7 +132,7 @@ func (p *plan) defaultTotal(cfg timeout.Config) time.Duration {
 		each += float64(p.bulkhead.Snapshot().Config.MaxWait)
 	}
 	need := each
-	if p.retry != nil {
+	if p.retries {
 		r := p.retry.Snapshot().Config
 		retries := r.MaxAttempts - 1
 		for bound := r.BaseDelay; retries > 0 && bound > 0 && bound < r.MaxDelay; bound *= 2 {
@@ -128,8 +145,6 @@ func (p *plan) defaultTotal(cfg timeout.Config) time.Duration {
 	return max(alone.Snapshot().Config.Total, time.Duration(min(need, float64(clock.Forever/2))))
 }
 
-func (p *plan) strained() bool { return p.bulkhead != nil && p.bulkhead.Strained() }
-
 func (p *plan) classified(err error) error {
 	if p.given.Classify != nil {
 		if marked := p.given.Classify(err); marked != nil {
@@ -137,11 +152,4 @@ func (p *plan) classified(err error) error {
 		}
 	}
 	return err
-}
-
-func (p *plan) inject(ctx context.Context) error {
-	if p.chaos == nil {
-		return nil
-	}
-	return p.chaos.Inject(ctx)
 }

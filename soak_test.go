@@ -61,6 +61,8 @@ type soak struct {
 	// failing is the dependency's present failure rate, in percent.
 	failing    atomic.Int64
 	openValues atomic.Int64
+	// answered counts attempts that answered, and so earned, but have not ended well.
+	answered atomic.Int64
 }
 
 func runSoak(t *testing.T, seed uint64, length time.Duration) {
@@ -87,7 +89,7 @@ func runSoak(t *testing.T, seed uint64, length time.Duration) {
 		})
 	}
 	var warmHeap int64
-	audit := budgetAudit{p: s.p}
+	audit := budgetAudit{soak: s}
 	for tick := 0; time.Since(start) < length; tick++ {
 		s.operate(r, tick)
 		audit.check(t)
@@ -197,6 +199,7 @@ func (s *soak) call(ctx context.Context, r *rand.Rand) {
 	}
 	var value int
 	var attempt *seawall.Attempt
+	var err error
 	switch r.IntN(5) {
 	case 0:
 		_ = s.p.Run(ctx, dependency.Call, opts...)
@@ -205,13 +208,20 @@ func (s *soak) call(ctx context.Context, r *rand.Rand) {
 	case 2:
 		value, _ = seawall.DoHedged(ctx, s.p, func(ctx context.Context) (int, error) { return open(ctx, nil) }, opts...)
 	case 3:
-		value, attempt, _ = seawall.Hold(ctx, s.p, open, opts...)
+		value, attempt, err = seawall.Hold(ctx, s.p, open, opts...)
 	case 4:
-		value, attempt, _ = seawall.HoldHedged(ctx, s.p, open, opts...)
+		value, attempt, err = seawall.HoldHedged(ctx, s.p, open, opts...)
 	}
 	if value != 0 {
 		s.openValues.Add(-1)
-		attempt.Release(fake.After(upTo(r, 3*ms), []error{nil, nil, nil, fake.ErrDown}[r.IntN(4)])(ctx))
+		answered := attempt != nil && err == nil
+		if answered {
+			s.answered.Add(1)
+		}
+		err = fake.After(upTo(r, 3*ms), []error{nil, nil, nil, fake.ErrDown}[r.IntN(4)])(ctx)
+		if attempt.Release(err); answered && err == nil {
+			s.answered.Add(-1)
+		}
 	}
 }
 
@@ -240,7 +250,7 @@ func (s *soak) checkAtRest() {
 
 // A budgetAudit checks the bound over every stretch between two of its checks.
 type budgetAudit struct {
-	p      *seawall.Pipeline
+	*soak
 	lowest float64 // Of what was spent less what was earned.
 }
 
@@ -251,7 +261,7 @@ func (a *budgetAudit) check(t *testing.T) {
 	first, second := a.p.Snapshot(), a.p.Snapshot()
 	balance := func(spent, earned seawall.Snapshot) float64 {
 		conflicts := earned.Attempts[policy.Conflicted] // Each is a success, and its retry is free.
-		successes := earned.Attempts[policy.Succeeded] + earned.Attempts[policy.Denied] + conflicts
+		successes := earned.Attempts[policy.Succeeded] + earned.Attempts[policy.Denied] + conflicts + uint64(a.answered.Load())
 		return float64(spent.Retries+spent.Hedges) - float64(conflicts) - soakBudget.Ratio*float64(successes)
 	}
 	now := balance(first, second)

@@ -16,6 +16,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -28,6 +29,11 @@ type Breaker struct {
 	phase  atomic.Uint64
 	calm   atomic.Bool // A quick success would change nothing.
 	outage atomic.Pointer[outage]
+
+	// owed is set when work fails after its answer was counted as a success. The
+	// next answer is then not counted, so that a dependency which cuts every stream
+	// still opens the breaker.
+	owed atomic.Bool
 
 	usual   usualLatency
 	sampler clock.Sampler
@@ -73,9 +79,12 @@ func (b *Breaker) Run(ctx context.Context, fn func(context.Context) error) error
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
-	permit, err := b.AcquireFor(0)
+	permit, probeCtx, err := b.admit(ctx, steps.Alone())
 	if err != nil {
 		return err
+	}
+	if probeCtx != nil {
+		ctx = probeCtx
 	}
 	// Reading the clock would be most of the cost, so only calls that need it pay.
 	var start clock.Instant
@@ -99,24 +108,43 @@ func (b *Breaker) Acquire(ctx context.Context) (policy.Permit, error) {
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}
-	return b.AcquireFor(0)
+	permit, _, err := b.admit(ctx, steps.Alone())
+	return permit, err
 }
 
-// AcquireFor is Acquire for a call that a timeout ends within the given time,
-// which is then the default for HalfOpenFor.
-func (b *Breaker) AcquireFor(timeout time.Duration) (policy.Permit, error) {
-	if p := phase(b.phase.Load()); p.state() == Closed {
+// A probeKey marks the context of a probe. Its value is the probe's permit.
+type probeKey struct{ breaker *Breaker }
+
+// admit returns a context only for a probe. A call made with that context is
+// admitted as part of the probe, and is not counted. Otherwise a function that
+// calls through its own breaker could never close it.
+func (b *Breaker) admit(ctx context.Context, r steps.Request) (policy.Permit, context.Context, error) {
+	p := phase(b.phase.Load())
+	if p.state() == Closed {
 		if !b.calm.Load() {
 			b.history.backlog.Add(1)
 		}
-		return policy.Permit(p), nil
+		return policy.Permit(p), nil, nil
 	}
-	return b.admitWhileNotClosed(timeout)
+	if p.state() == HalfOpen && ctx.Value(probeKey{b}) == policy.Permit(p) {
+		return 0, nil, nil
+	}
+	permit, err := b.admitWhileNotClosed(max(r.Total, r.Timeout))
+	if phase(permit).state() == HalfOpen {
+		return permit, context.WithValue(ctx, probeKey{b}, permit), nil
+	}
+	return permit, nil, err
 }
 
 // Release counts how an admitted call ended. Without result.Latency, it cannot
 // tell a slow call, nor a hung dependency from a caller in a hurry.
 func (b *Breaker) Release(permit policy.Permit, result policy.Result) {
+	if result.Answered {
+		if !result.Outcome.IsFailure() { // Its success was counted.
+			return
+		}
+		b.owed.Store(true)
+	}
 	cfg := b.config.Load()
 	slow := cfg.SlowCall > 0 && result.Latency > cfg.SlowCall
 	if result.Outcome.IsSuccess() {
@@ -126,29 +154,6 @@ func (b *Breaker) Release(permit policy.Permit, result policy.Result) {
 		}
 	}
 	b.record(phase(permit), result, slow)
-}
-
-// Answered is for work that goes on after the dependency has answered, such as
-// a stream. It settles a probe now, so that recovery does not wait for the
-// stream's end, and returns the permit to release then.
-func (b *Breaker) Answered(permit policy.Permit, latency time.Duration) policy.Permit {
-	if phase(permit).state() != HalfOpen {
-		return permit
-	}
-	b.Release(permit, policy.Result{Latency: latency})
-	if p := phase(b.phase.Load()); p.state() == Closed {
-		return policy.Permit(p)
-	}
-	return 0
-}
-
-// Err returns the refusal that an open breaker is giving, without admitting or
-// counting anything. It is nil when the breaker is closed or half-open.
-func (b *Breaker) Err() error {
-	if o := b.outage.Load(); o != nil && o.err.State != HalfOpen {
-		return o.refusal(b.config.Load())
-	}
-	return nil
 }
 
 // State returns the present state.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/internal/steps"
 )
 
 func TestEvidenceIsTheShareOfTheStreakThatOpens(t *testing.T) {
@@ -24,10 +25,10 @@ func TestEvidenceIsTheShareOfTheStreakThatOpens(t *testing.T) {
 	} {
 		b, err := breaker.New(c.config)
 		require.NoError(t, err)
-		assert.Zero(t, b.Evidence(), name)
+		assert.Zero(t, steps.OfBreaker(b).Evidence(), name)
 		for _, want := range c.want {
 			require.ErrorIs(t, b.Run(t.Context(), func(context.Context) error { return down }), down)
-			assert.InDelta(t, want, b.Evidence(), 1e-9, name)
+			assert.InDelta(t, want, steps.OfBreaker(b).Evidence(), 1e-9, name)
 		}
 	}
 }
@@ -36,9 +37,9 @@ func TestRecoverClosesAllButAForcedBreaker(t *testing.T) {
 	b, err := breaker.New(breaker.Config{})
 	require.NoError(t, err)
 	b.OpenFor(time.Hour, "elsewhere")
-	b.Recover("elsewhere")
+	steps.OfBreaker(b).Recover("elsewhere")
 	assert.Equal(t, breaker.Closed, b.State())
 	b.ForceOpen()
-	b.Recover("elsewhere")
+	steps.OfBreaker(b).Recover("elsewhere")
 	assert.Equal(t, breaker.ForcedOpen, b.State())
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/internal/fake"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -131,7 +132,7 @@ func TestHealthyDependencyHasNoLimit(t *testing.T) {
 		assert.Equal(t, service, sum.longest, "no call waited")
 		assert.Zero(t, sum.refused+sum.failed)
 		assert.Zero(t, c.Snapshot().Limit)
-		assert.False(t, c.Strained())
+		assert.False(t, steps.OfBulkhead(c.Bulkhead).Strained())
 	})
 }
 
@@ -225,7 +226,7 @@ func TestPauseBetweenAttemptsIsBounded(t *testing.T) {
 		}
 		assert.Equal(t, 2*time.Second, pauses[1], "while overload is in doubt")
 		assert.Equal(t, 8*time.Second, slices.Max(pauses))
-		assert.True(t, c.Strained())
+		assert.True(t, steps.OfBulkhead(c.Bulkhead).Strained())
 
 		c.offer(20, 15*time.Second, fake.After(service, nil))
 		assert.Zero(t, c.Snapshot().Limit)
@@ -284,7 +285,7 @@ func TestAnsweredStreamLeavesTheAdaptiveLimit(t *testing.T) {
 		c.occupy(t)()
 		permit, err := c.Acquire(t.Context())
 		require.NoError(t, err)
-		permit = c.Answered(permit, service, attemptTimeout)
+		permit = steps.OfBulkhead(c.Bulkhead).Answered(permit, policy.Result{Latency: service, Timeout: attemptTimeout})
 		time.Sleep(time.Second)
 		assert.NoError(t, c.call(fake.Succeed))
 		assert.Equal(t, 1, c.Snapshot().InFlight)

@@ -87,7 +87,7 @@ func (b *Bulkhead) Run(ctx context.Context, fn func(context.Context) error) erro
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
-	permit, _, err := b.AcquireWithin(ctx, clock.Forever)
+	permit, _, err := b.acquire(ctx, clock.Forever)
 	if err != nil {
 		return err
 	}
@@ -112,13 +112,13 @@ func (b *Bulkhead) Acquire(ctx context.Context) (policy.Permit, error) {
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}
-	permit, _, err := b.AcquireWithin(ctx, clock.Forever)
+	permit, _, err := b.acquire(ctx, clock.Forever)
 	return permit, err
 }
 
-// AcquireWithin is Acquire with a further limit on the wait, and also returns
-// how long it waited. It looks at ctx only if room is short.
-func (b *Bulkhead) AcquireWithin(ctx context.Context, limit time.Duration) (permit policy.Permit, waited time.Duration, err error) {
+// acquire waits no longer than limit, and returns how long it waited. It looks at
+// ctx only if room is short.
+func (b *Bulkhead) acquire(ctx context.Context, limit time.Duration) (permit policy.Permit, waited time.Duration, err error) {
 	// While there is room for the least important call, priority does not matter.
 	if b.queued.Load() > 0 || !b.take(policy.Background) {
 		if waited, err = b.compete(ctx, limit); err != nil {
@@ -170,26 +170,6 @@ func (b *Bulkhead) free() {
 		defer b.mu.Unlock()
 		b.admitWaiters()
 	}
-}
-
-// Answered is for work that goes on after the dependency has answered, such as
-// a stream, and returns the permit to release at its end. A fixed limit counts
-// the stream until then. An adaptive limit is about waiting for answers, and
-// stops counting it: streams that never end would shut out every new call.
-// latency and timeout are as in [policy.Result].
-func (b *Bulkhead) Answered(permit policy.Permit, latency, timeout time.Duration) policy.Permit {
-	if permit == streaming || !b.config.Load().isAdaptive() {
-		return permit
-	}
-	b.streams.Add(1)
-	b.Release(permit, policy.Result{Latency: latency, Timeout: timeout})
-	return streaming
-}
-
-// Strained reports whether the dependency seems short of capacity, so that
-// optional load, such as a retry or a hedge, should hold back.
-func (b *Bulkhead) Strained() bool {
-	return b.queued.Load() > 0 || b.running.Load() >= b.limit.Load()
 }
 
 // A Snapshot is a Bulkhead's state at one moment.

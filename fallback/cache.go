@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"hash/maphash"
+	"math"
 	"sync"
 	"time"
 
@@ -70,7 +71,7 @@ func NewCache[K comparable, V any](cfg CacheConfig) (*Cache[K, V], error) {
 // For returns the fallback for a call that fetches key. If the call succeeds,
 // its value is kept, unless a call that started later has already finished. If
 // it fails, the kept value is served. If the dependency answers no, the key is
-// forgotten, as by [Cache.Forget].
+// forgotten, as by [Cache.Forget], unless a later call has already kept a value.
 func (c *Cache[K, V]) For(key K) Fallback[V] {
 	if c == nil || c.forgotten == nil {
 		return Fallback[V]{}
@@ -82,7 +83,7 @@ func (c *Cache[K, V]) For(key K) Fallback[V] {
 		case remember:
 			c.remember(key, req.value, req.started)
 		case forget:
-			c.Forget(key)
+			c.forget(key, req.started)
 		}
 		return result
 	}}
@@ -90,14 +91,18 @@ func (c *Cache[K, V]) For(key K) Fallback[V] {
 
 // Forget drops key's value, and no call that has already started can bring it
 // back. Use it when you know that the value is wrong, as after a delete.
-func (c *Cache[K, V]) Forget(key K) {
+func (c *Cache[K, V]) Forget(key K) { c.forget(key, math.MaxUint64) }
+
+// forget keeps a value from a call that started later than the one that said no.
+func (c *Cache[K, V]) forget(key K, started ticket) {
 	if !findable(key) {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.values.remove(key)
-	c.forgotten.Add(key, nextTicket())
+	if c.values.removeIfOlder(key, started) {
+		c.forgotten.Add(key, nextTicket())
+	}
 }
 
 // Len returns how many values are held, counting any that are too old to serve.

@@ -127,8 +127,8 @@ func TestOlderCallDoesNotOverwriteANewerValue(t *testing.T) {
 }
 
 // Whatever the order in which calls start and end, a served value is the one
-// from the latest call to start, and none from before a denial. With room for
-// every key, that value is also sure to be there.
+// from the latest call to start, and none from before a denial that started
+// later. With room for every key, that value is also sure to be there.
 func TestCacheAgreesWithAModel(t *testing.T) {
 	keys := []string{"a", "b", "c"}
 	rapid.Check(t, func(rt *rapid.T) {
@@ -157,7 +157,7 @@ func TestCacheAgreesWithAModel(t *testing.T) {
 			c := calls[i]
 			calls = append(calls[:i], calls[i+1:]...)
 			c.end(strconv.Itoa(c.started), err)
-			if err == errForbidden { //nolint:errorlint // It is the value drawn above.
+			if err == errForbidden && (want[c.key] == "" || barrier[c.key] < c.started) { //nolint:errorlint // It is the value drawn above.
 				want[c.key], barrier[c.key] = "", step
 			} else if err == nil && c.started > barrier[c.key] {
 				want[c.key], barrier[c.key] = strconv.Itoa(c.started), c.started
@@ -357,4 +357,12 @@ func TestEntryWithoutATimeIsRefused(t *testing.T) {
 	err := cache.Restore(entries{{Key: "a", FetchedAt: time.Now()}, {Key: "b"}})
 	require.ErrorContains(t, err, "entry 1 of the snapshot has no FetchedAt")
 	assert.Zero(t, cache.Len())
+}
+
+func TestOldNotFoundDoesNotEraseANewerValue(t *testing.T) {
+	cache := newCache(t, fallback.CacheConfig{})
+	endOld := begin(t, cache, "a")
+	put(t, cache, "a", "new")
+	endOld("", errForbidden)
+	assert.Equal(t, "new", served(t, cache, "a"))
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -26,20 +27,41 @@ var errNoFallback = check.Misuse(
 
 // Do runs fn, and turns to fb if it fails. When fb has no answer either, the
 // error matches fn's and that of each fallback which failed.
-func Do[T any](ctx context.Context, fn func(context.Context) (T, error), fb Fallback[T]) (Result[T], error) {
+//
+// If fn calls through a Pipeline, as with a seawallhttp.Transport, that call is
+// treated as one made with seawall.DoOr. Pass it fn's context, and return its error.
+func Do[T any](ctx context.Context, fn func(context.Context) (T, error), fb Fallback[T]) (result Result[T], err error) {
 	if err := checkCall(ctx, fn == nil, fb); err != nil {
-		return Result[T]{}, err
+		return result, err
+	}
+	if fb.InDoOr {
+		return fb.guard(ctx, ctx, fn)
 	}
 	if ctx.Err() != nil {
-		return fb.rescue(ctx, check.Ended(ctx))
+		return fb.rescue(ctx, check.Ended(ctx), nextTicket())
 	}
+	scope := steps.WithFallback(ctx)
+	result, err = fb.guard(ctx, scope, fn)
+	if scope.End(); scope.Seen() && !result.Degraded {
+		policy.ReportShed(ctx)
+	}
+	return result, err
+}
+
+// guard runs fn on fnCtx, and the fallback on ctx.
+func (fb Fallback[T]) guard(ctx, fnCtx context.Context, fn func(context.Context) (T, error)) (Result[T], error) {
 	var started ticket
 	if fb.caches {
 		started = nextTicket()
 	}
-	value, err := fn(ctx)
+	value, err := fn(fnCtx)
+	return fb.finish(ctx, value, err, started)
+}
+
+// finish turns what a function returned into the call's result.
+func (fb Fallback[T]) finish(ctx context.Context, value T, err error, started ticket) (Result[T], error) {
 	if err != nil {
-		return fb.rescue(ctx, err)
+		return fb.rescue(ctx, err, started)
 	}
 	if fb.caches {
 		fb.handle(ctx, request[T]{op: remember, value: value, started: started})
@@ -60,18 +82,22 @@ func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
 }
 
 // rescue answers a call that failed with err, if the outcome allows it.
-func (fb Fallback[T]) rescue(ctx context.Context, err error) (Result[T], error) {
+func (fb Fallback[T]) rescue(ctx context.Context, err error, started ticket) (Result[T], error) {
 	outcome := policy.Judge(ctx, err).Outcome
 	if !isFinal(outcome) && !check.IsMisuse(err) {
 		result := fb.handle(ctx, request[T]{op: answer, cause: err})
 		if result.Degraded {
+			steps.Degraded(ctx, err, result.Cause, result.Age)
 			return result, nil
 		}
 		err = result.Cause
 		outcome = policy.Judge(ctx, err).Outcome
 	}
 	if outcome == policy.Denied && fb.caches {
-		fb.handle(ctx, request[T]{op: forget})
+		fb.handle(ctx, request[T]{op: forget, started: started})
+	}
+	if policy.IsShed(err) {
+		policy.ReportShed(ctx)
 	}
 	return Result[T]{}, err
 }

@@ -266,7 +266,7 @@ func TestBadArgumentsAreNamedBeforeAnythingRuns(t *testing.T) {
 	}
 }
 
-func TestCallsAllocateNothing(t *testing.T) {
+func TestCallsAllocateOnlyTheirFunctionsContext(t *testing.T) {
 	if testing.CoverMode() != "" {
 		t.Skip("coverage counters stop the constructors from being inlined")
 	}
@@ -284,7 +284,7 @@ func TestCallsAllocateNothing(t *testing.T) {
 			"cache": func() { do(cache.For(text)) },
 			"chain": func() { do(fallback.Chain(cache.For(text), fallback.Limited(gate, spare), fallback.Value(text))) },
 		} {
-			assert.Zero(t, testing.AllocsPerRun(100, run), "%s, with error %v", name, err)
+			assert.LessOrEqual(t, testing.AllocsPerRun(100, run), 1.0, "%s, with error %v", name, err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -19,13 +20,16 @@ type Fallback[T any] struct {
 	handle func(context.Context, request[T]) Result[T]
 	// caches is true if handle also takes remember and forget.
 	caches bool
+	use
 }
+
+type use = steps.FallbackUse
 
 type request[T any] struct {
 	op      operation
 	cause   error  // For answer: every failure so far.
 	value   T      // For remember.
-	started ticket // For remember.
+	started ticket // For remember and forget.
 }
 
 type operation uint8

@@ -9,6 +9,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -67,21 +68,13 @@ func (g *Group[K, V]) DoOr(ctx context.Context, key K, fn func(context.Context) 
 		return Result[V]{}, err
 	}
 	if ctx.Err() != nil {
-		return fb.rescue(ctx, check.Ended(ctx))
+		return fb.rescue(ctx, check.Ended(ctx), nextTicket())
 	}
-	f := g.join(ctx, key, fn)
+	// The fetch may outlive this caller, so its scope does not end. Each caller
+	// reports a shed fetch for itself.
+	f := g.join(steps.WithFallback(ctx), key, fn)
 	value, err := g.wait(ctx, key, f)
-	if err != nil {
-		result, err := fb.rescue(ctx, err)
-		if policy.IsShed(err) {
-			policy.ReportShed(ctx)
-		}
-		return result, err
-	}
-	if fb.caches {
-		fb.handle(ctx, request[V]{op: remember, value: value, started: f.started})
-	}
-	return Result[V]{Value: value}, nil
+	return fb.finish(ctx, value, err, f.started)
 }
 
 // Forget makes the next call for key start a new fetch. Use it after a write,

@@ -108,16 +108,21 @@ func (t *table[K, V]) link(added *slot[K, V]) {
 	s.slots[added.key] = added
 }
 
-func (t *table[K, V]) remove(key K) {
+// removeIfOlder reports false if it left a value whose call started later.
+func (t *table[K, V]) removeIfOlder(key K, started ticket) bool {
 	s := t.lock(key)
 	defer s.mu.Unlock()
 	if slot, found := s.slots[key]; found {
+		if slot.cached.started > started {
+			return false
+		}
 		delete(s.slots, key)
 		last := len(t.ring) - 1
 		t.ring[last].index = slot.index
 		t.ring[slot.index] = t.ring[last]
 		t.ring[last], t.ring = nil, t.ring[:last]
 	}
+	return true
 }
 
 // all yields every key and value, without marking them as used.

@@ -108,12 +108,13 @@ func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, erro
 		result policy.Result
 	}
 	start, observer, hedges := clock.Now(), h.config.Load().Observer, 0
-	delay, most := h.Next()
+	step := asSteps{h}
+	delay, most := step.Next()
 	best, cancel := race.Run(ctx, race.Rules[answer]{
 		Delay:     delay,
 		MaxHedges: most,
 		MayHedge: func(n int) bool {
-			if !h.Allow() || !h.budget.Spend(1) {
+			if !step.Allow() || !h.budget.Spend(1) {
 				return false
 			}
 			hedges = n
@@ -135,7 +136,7 @@ func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, erro
 
 	if best.result.Outcome.IsSuccess() {
 		h.budget.Earn()
-		h.Record(clock.Latency(start))
+		step.Record(clock.Latency(start))
 	}
 	switch {
 	case best.err == nil:
@@ -147,35 +148,11 @@ func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, erro
 	return value, best.err
 }
 
-// Next returns the delay for a call that starts now, and how many hedges it may
-// have. It, [Hedger.Allow] and [Hedger.Record] are the steps of Do, for code
-// that runs the attempts itself.
-func (h *Hedger) Next() (delay time.Duration, hedges int) {
-	cfg := h.config.Load()
-	if cfg.Delay > 0 {
-		return cfg.Delay, cfg.MaxHedges
-	}
-	if delay = h.measuredDelay(); delay > 0 {
-		// A call that takes just that long is not slow, and in virtual time many do.
-		return delay + 1, cfg.MaxHedges
-	}
-	return 0, 0
-}
-
 func (h *Hedger) measuredDelay() time.Duration {
 	if recent := h.latencies.Cached(); recent.Samples >= minSamples {
 		return max(recent.P95, shortestDelay)
 	}
 	return 0
-}
-
-// Allow reports whether a hedge that is due may start.
-func (h *Hedger) Allow() bool { return h.config.Load().Delay > 0 || h.allowance.Spend(1) }
-
-// Record measures the time from a call's first attempt to its answer.
-func (h *Hedger) Record(latency time.Duration) {
-	h.latencies.Record(latency)
-	h.allowance.Earn()
 }
 
 // A Snapshot is a Hedger's state at one moment.

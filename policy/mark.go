@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/seawall-go/seawall/internal/deadline"
 )
 
 // Permanent marks err as an answer: the dependency works, and it said no (not
@@ -45,7 +47,7 @@ func Unsent(err error) error { return mark(err, unsent, 0) }
 // IsShed reports whether err was marked with [Shed] or is a policy's refusal.
 func IsShed(err error) bool { return marksOf(err).has(shed) }
 
-type flag uint8
+type flag uint16
 
 const (
 	permanent flag = 1 << iota
@@ -55,6 +57,8 @@ const (
 	noRetry
 	unsent
 	timedOut
+	ourTimeout // The outermost of our own timeouts was found.
+	shortened  // It came from Timeout.Share or Timeout.Reserve.
 
 	// These contradict each other, so an error has at most one.
 	exclusive = permanent | conflict | ignore | shed
@@ -72,6 +76,9 @@ func (m marks) has(f flag) bool { return m.flags&f != 0 }
 func (m *marks) add(inner marks) {
 	if m.has(exclusive) {
 		inner.flags &^= exclusive
+	}
+	if m.has(ourTimeout) {
+		inner.flags &^= shortened
 	}
 	m.flags |= inner.flags
 	m.after = max(m.after, inner.after)
@@ -103,6 +110,11 @@ func marksOf(err error) (m marks) {
 			m.add(e.marks)
 		case *backoff.PermanentError:
 			m.add(marks{flags: permanent})
+		case *deadline.Error:
+			if e.IsShortened() {
+				m.add(marks{flags: shortened})
+			}
+			m.flags |= timedOut | ourTimeout
 		case interface{ Timeout() bool }:
 			if e.Timeout() {
 				m.flags |= timedOut

@@ -53,6 +53,12 @@ type Result struct {
 	NoRetry    bool
 	Unsent     bool
 	RetryAfter time.Duration
+	// Answered is set for work that outlived its function, such as a stream, if it
+	// had begun well. Outcome is then how that work ended, and Latency how long it
+	// took to begin.
+	Answered bool
+	// Attempt is the attempt's number in its call, from 1. Zero means unknown.
+	Attempt int
 	// Latency is how long the attempt ran. Zero means that it was not timed.
 	Latency time.Duration
 	// Timeout is how long its deadline, whoever set that, would have let it run.
@@ -67,7 +73,7 @@ func (r Result) Retryable() bool {
 
 // Judge decides what the error of an attempt means. ctx is the caller's
 // context, not the attempt's; marks on the cause that ended it are ignored.
-// Latency and Timeout are left for the caller to fill in.
+// It fills in the Outcome and the marks, and leaves the rest to the caller.
 func Judge(ctx context.Context, err error) Result {
 	if err == nil {
 		return Result{}
@@ -95,7 +101,7 @@ func judgeError(ctx context.Context, err error) Result {
 		r.Outcome = Refused
 	case m.has(ignore):
 		r.Outcome = Ignored
-	case ended != nil || pastDeadline(ctx):
+	case ended != nil || isOutOfTime(ctx, m):
 		r.Outcome = Expired
 	case m.has(conflict):
 		r.Outcome = Conflicted
@@ -113,9 +119,10 @@ func endedByTimer(ctx context.Context, err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(context.Cause(ctx), context.DeadlineExceeded)
 }
 
-// A socket's deadline, copied from the context, can fire before the context's
-// own timer does.
-func pastDeadline(ctx context.Context) bool {
+// isOutOfTime reports whether the caller's time is used up although ctx is live.
+// A socket's copy of the deadline can fire before the context's own timer, and
+// Timeout.Share and Timeout.Reserve end a call before it on purpose.
+func isOutOfTime(ctx context.Context, m marks) bool {
 	deadline, ok := ctx.Deadline()
-	return ok && time.Until(deadline) <= 0
+	return ok && (m.has(shortened) || time.Until(deadline) <= 0)
 }

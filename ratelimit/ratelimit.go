@@ -98,18 +98,11 @@ func (l *Limiter) Run(ctx context.Context, fn func(context.Context) error) error
 
 // Acquire takes a token, waiting no longer than MaxWait and ctx allow.
 func (l *Limiter) Acquire(ctx context.Context) (policy.Permit, error) {
-	permit, _, err := l.AcquireWithin(ctx, clock.Forever)
-	return permit, err
-}
-
-// AcquireWithin is Acquire that also waits no longer than limit, and so not at
-// all if limit is zero. waited is zero unless it blocked.
-func (l *Limiter) AcquireWithin(ctx context.Context, limit time.Duration) (permit policy.Permit, waited time.Duration, err error) {
 	if err := check.Call(ctx, false); err != nil {
-		return 0, 0, err
+		return 0, err
 	}
-	waited, err = l.acquire(ctx, limit)
-	return 0, waited, err
+	_, err := l.acquire(ctx, clock.Forever)
+	return 0, err
 }
 
 // Release does nothing: a token is spent however its attempt ends. It makes a

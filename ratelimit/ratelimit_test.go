@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 )
@@ -25,10 +26,17 @@ func newLimiter(t require.TestingT, config ratelimit.Config) *ratelimit.Limiter 
 	return l
 }
 
+// acquireWithin asks as a Pipeline does whose call has limit left.
+func acquireWithin(ctx context.Context, l *ratelimit.Limiter, limit time.Duration) (waited time.Duration, err error) {
+	start := time.Now()
+	_, err = steps.OfLimiter(l).Admit(ctx, steps.Request{Wait: limit})
+	return time.Since(start), err
+}
+
 // drain returns how many attempts are admitted without a wait.
 func drain(ctx context.Context, l *ratelimit.Limiter) (admitted int) {
 	for {
-		if _, _, err := l.AcquireWithin(ctx, 0); err != nil {
+		if _, err := acquireWithin(ctx, l, 0); err != nil {
 			return admitted
 		}
 		admitted++
@@ -44,7 +52,7 @@ type turn struct {
 func enqueue(ctx context.Context, l *ratelimit.Limiter) <-chan turn {
 	done := make(chan turn, 1)
 	go func() {
-		_, waited, err := l.AcquireWithin(ctx, time.Hour)
+		waited, err := acquireWithin(ctx, l, time.Hour)
 		done <- turn{waited.Round(time.Microsecond), err}
 	}()
 	synctest.Wait()
@@ -127,7 +135,7 @@ func TestWaitThatCannotFitIsRefusedAtOnce(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), c.deadline)
 				defer cancel()
 				start := time.Now()
-				_, waited, err := l.AcquireWithin(ctx, c.limit)
+				waited, err := acquireWithin(ctx, l, c.limit)
 				require.ErrorIs(t, err, ratelimit.ErrLimited)
 				assert.Zero(t, waited)
 				assert.Zero(t, time.Since(start))
@@ -367,7 +375,7 @@ func TestNoStretchOfTimeExceedsTheLimit(t *testing.T) {
 				callers.Go(func() {
 					ctx, cancel := context.WithCancel(ratelimit.WithKey(context.Background(), string(rune(c.Key%3))))
 					defer time.AfterFunc(max(time.Duration(c.Patience)*10*time.Millisecond, 1), cancel).Stop()
-					_, waited, err := l.AcquireWithin(ctx, time.Hour)
+					waited, err := acquireWithin(ctx, l, time.Hour)
 					mu.Lock()
 					defer mu.Unlock()
 					longest = max(longest, waited)

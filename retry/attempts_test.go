@@ -19,6 +19,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/internal/fake"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 )
@@ -233,10 +234,11 @@ func TestWaitsDoubleToMaxDelayAndStillVaryThere(t *testing.T) {
 		cfg.MaxAttempts = 1000
 		retrier, err := retry.New(cfg)
 		require.NoError(t, err)
-		var schedule retry.Schedule
+		var schedule steps.Schedule
 		var waits []time.Duration
 		for bound := cfg.BaseDelay; len(waits) < cfg.MaxAttempts-1; bound += min(bound, cfg.MaxDelay-bound) {
-			wait, err := retrier.Next(&schedule, retry.Failure{Attempts: len(waits) + 1, Left: math.MaxInt64})
+			var wait time.Duration
+			schedule, wait, err = steps.OfRetrier(retrier).Next(schedule, steps.Failure{Attempts: len(waits) + 1, Left: math.MaxInt64})
 			require.NoError(t, err)
 			if wait < 0 || wait > bound {
 				require.Failf(t, "a wait is out of bounds", "%+v: wait %d is %v, past %v", cfg, len(waits)+1, wait, bound)
@@ -251,9 +253,9 @@ func TestWaitsDoubleToMaxDelayAndStillVaryThere(t *testing.T) {
 func TestUpdateDoesNotRefillTheBudget(t *testing.T) {
 	r, err := retry.New(retry.Config{Budget: retry.Budget{Burst: 1}})
 	require.NoError(t, err)
-	require.True(t, r.Spend())
+	require.True(t, steps.OfRetrier(r).Spend())
 	require.NoError(t, r.Update(retry.Config{MaxAttempts: 5, Budget: retry.Budget{Burst: 1}}))
-	assert.False(t, r.Spend())
+	assert.False(t, steps.OfRetrier(r).Spend())
 }
 
 func TestBadSettingIsNamed(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -70,13 +71,13 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
-	var schedule Schedule
+	var schedule schedule
 	var earlier error
 	for attempts := 1; ; attempts++ {
 		err := fn(ctx)
 		result := policy.Judge(ctx, err)
 		if result.Outcome.IsSuccess() {
-			r.Earn()
+			r.budget.Earn()
 			if !result.Retryable() {
 				return stopped(attempts, nil, err)
 			}
@@ -86,7 +87,7 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 			return stopped(attempts, reason, last)
 		}
 		earlier = err
-		wait, reason := r.Next(&schedule, Failure{Result: result, Attempts: attempts, Left: clock.Left(ctx)})
+		wait, reason := r.next(&schedule, steps.Failure{Result: result, Attempts: attempts, Left: clock.Left(ctx)})
 		if reason != nil {
 			return stopped(attempts, reason, err)
 		}
@@ -111,21 +112,9 @@ func stopped(attempts int, reason, last error) error {
 	return last
 }
 
-// A Failure describes a call whose latest attempt failed and may be retried.
-type Failure struct {
-	Result policy.Result
-	// Attempts is how many the call has made.
-	Attempts int
-	// Left is the time until the call's deadline.
-	Left time.Duration
-	// Strained says that the dependency seems short of capacity.
-	Strained bool
-}
-
-// Next pays for a retry and returns how long to wait before it, or returns the
-// reason to stop. It, [Retrier.Earn] and [Retrier.Spend] are the steps of Run,
-// for code that has a loop of its own.
-func (r *Retrier) Next(schedule *Schedule, f Failure) (time.Duration, error) {
+// next pays for a retry and returns how long to wait before it, or returns the
+// reason to stop.
+func (r *Retrier) next(schedule *schedule, f steps.Failure) (time.Duration, error) {
 	s := r.settings.Load()
 	if f.Attempts >= s.MaxAttempts {
 		return 0, ErrMaxAttempts
@@ -146,13 +135,6 @@ func (r *Retrier) Next(schedule *Schedule, f Failure) (time.Duration, error) {
 	}
 	return wait, nil
 }
-
-// Earn adds a success to the budget.
-func (r *Retrier) Earn() { r.budget.Earn() }
-
-// Spend pays for one extra attempt that is not a retry, such as a hedge, and
-// reports whether the budget had enough.
-func (r *Retrier) Spend() bool { return r.budget.Spend(1) }
 
 // A Snapshot is a Retrier's state at one moment.
 type Snapshot struct {

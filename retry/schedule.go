@@ -8,12 +8,11 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// A Schedule is one call's place in its sequence of waits. The zero value is
-// ready for a call's first [Retrier.Next].
-type Schedule struct{ waits backoff.BackOff }
+// A schedule is one call's place in its sequence of waits.
+type schedule struct{ waits backoff.BackOff }
 
 // next returns the wait before the next attempt, or why there should be none.
-func (s *Schedule) next(cfg *Config, last policy.Result, left time.Duration) (time.Duration, error) {
+func (s *schedule) next(cfg *Config, last policy.Result, left time.Duration) (time.Duration, error) {
 	if s.waits == nil {
 		s.waits = newBackOff(cfg)
 	}

@@ -223,3 +223,34 @@ func FuzzRetryAfter(f *testing.F) {
 }
 
 var allDigits = regexp.MustCompile(`^[0-9]+$`)
+
+func TestFallbackAroundTheTransportCountsAsDoOrDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, p := inMemory(t, answering(200)), patient(t)
+		p.Disable("incident")
+		banner := func(ctx context.Context) (int, error) {
+			_, err := seawallhttp.Check((&http.Client{Transport: s.through(p)}).Do(request(ctx, "GET", s.url, nil))) //nolint:bodyclose // There is none.
+			return 0, err
+		}
+		failing := fallback.Func(func(_ context.Context, cause error) (int, error) { return 0, cause })
+		var group fallback.Group[string, int]
+		for i, do := range []func(context.Context, fallback.Fallback[int]) (fallback.Result[int], error){
+			func(ctx context.Context, fb fallback.Fallback[int]) (fallback.Result[int], error) {
+				return fallback.Do(ctx, banner, fb)
+			},
+			func(ctx context.Context, fb fallback.Fallback[int]) (fallback.Result[int], error) {
+				return group.DoOr(ctx, "key", banner, fb)
+			},
+		} {
+			watch := policy.WatchShed(t.Context())
+			_, err := do(watch, fallback.Value(1))
+			require.NoError(t, err)
+			assert.False(t, watch.Seen(), "the fallback answered")
+
+			_, err = do(watch, failing)
+			require.ErrorIs(t, err, seawall.ErrDisabled)
+			assert.True(t, watch.Seen())
+			assert.EqualValues(t, i+1, p.Snapshot().Degraded)
+		}
+	})
+}

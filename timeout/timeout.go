@@ -18,8 +18,8 @@ import (
 )
 
 // ErrExceeded matches the error of a function that one of our timeouts ended,
-// and is the [context.Cause] that the function sees. Whatever matches it also
-// matches [context.DeadlineExceeded].
+// and is the [context.Cause] that the function sees. The call's error names the
+// setting and its length. Whatever matches it also matches [context.DeadlineExceeded].
 var ErrExceeded = deadline.ErrExceeded
 
 // A Timeout runs functions under a deadline. Make one with [New]. It is safe for
@@ -60,34 +60,18 @@ func (t *Timeout) Run(ctx context.Context, fn func(context.Context) error) error
 	cfg := t.config.Load()
 	var call deadline.Call
 	now := call.Start(ctx, deadline.Limits{Total: cfg.Total, Share: cfg.Share, Reserve: cfg.Reserve})
-	if now >= call.End {
+	if now >= call.End.At {
 		return call.Missed(now)
 	}
-	err := call.Run(ctx, call.Attempt(now, t.Next()), fn)
-	if cfg.Adaptive {
-		result := policy.Judge(ctx, err)
-		result.Latency = clock.Latency(now)
-		t.Record(result)
+	if !cfg.Adaptive {
+		return call.Run(ctx, call.End.Within(now, cfg.Attempt, deadline.Attempt), fn)
 	}
+	adaptive := asSteps{t}
+	err := call.Run(ctx, adaptive.Deadline(call.End, now), fn)
+	result := policy.Judge(ctx, err)
+	result.Latency = clock.Latency(now)
+	adaptive.Record(result)
 	return err
-}
-
-// Next returns the timeout for an attempt that is about to start, or zero for
-// none. It and [Timeout.Record] are the steps of Run, for code that enforces the
-// deadline itself.
-func (t *Timeout) Next() time.Duration {
-	cfg := t.config.Load()
-	if !cfg.Adaptive || t.learner.Load().scoutIsDue() {
-		return cfg.Attempt
-	}
-	return t.learner.Load().within(cfg)
-}
-
-// Record tells an adaptive Timeout how an attempt ended.
-func (t *Timeout) Record(result policy.Result) {
-	if cfg := t.config.Load(); cfg.Adaptive {
-		t.learner.Load().record(result, cfg)
-	}
 }
 
 // A Snapshot is a Timeout's state at one moment.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/internal/steps"
 )
 
 var breakerScript = newScript("breaker")
@@ -21,7 +22,7 @@ const (
 )
 
 func isAlarming(b *breaker.Breaker) bool {
-	return b != nil && b.State() == breaker.Closed && b.Evidence() >= alarming
+	return b != nil && b.State() == breaker.Closed && steps.OfBreaker(b).Evidence() >= alarming
 }
 
 // A sharedBreaker reports what a Pipeline's breaker has seen, and holds it open
@@ -87,7 +88,7 @@ func (s *sharedBreaker) ask() *request {
 	calls, window := sum(now.Calls)+sum(now.Attempts), 2*config.lapse()
 	report := breakerReport{
 		header:  header{ID: s.fleet.id, Lapse: window.Milliseconds()},
-		Version: s.version, Calling: calls != s.calls, Evidence: b.Evidence(), Alarming: alarming,
+		Version: s.version, Calling: calls != s.calls, Evidence: steps.OfBreaker(b).Evidence(), Alarming: alarming,
 		Recovered: s.held && own.State == breaker.Closed, MayProbe: !s.probing,
 		Interval: config.Interval.Milliseconds(),
 	}
@@ -112,7 +113,7 @@ func (s *sharedBreaker) ask() *request {
 func (s *sharedBreaker) follow(fleet breakerAnswer) {
 	if fleet.Version != s.version {
 		if fleet.State == "recovered" && s.version != 0 {
-			s.breaker.Recover("the fleet's probe succeeded")
+			steps.OfBreaker(s.breaker).Recover("the fleet's probe succeeded")
 		}
 		s.version, s.open = fleet.Version, fleet.State == "open"
 		s.held, s.turn, s.probing, s.evidence = false, 0, false, 0

@@ -7,43 +7,52 @@ package deadline
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
 )
 
-// ErrExceeded is timeout.ErrExceeded.
-var ErrExceeded error = &exceededError{}
+// A Source is the setting that a deadline comes from.
+type Source uint8
 
-// exceededError wraps what a function returned after one of our deadlines.
-type exceededError struct{ err error }
+// The sources. The first three depend on the caller's deadline.
+const (
+	Caller Source = iota
+	Share
+	Reserve
+	Total
+	Attempt
+	Adaptive
+)
 
-func (e *exceededError) Error() string {
-	if e.err == nil || e.err == ErrExceeded || e.err == context.DeadlineExceeded { //nolint:errorlint // These add nothing to the text.
-		return "timeout exceeded"
+// A Deadline is a moment, and the setting that chose it.
+type Deadline struct {
+	At     clock.Instant // clock.Never if there is none.
+	length time.Duration
+	source Source
+}
+
+// IsOurs reports whether we must enforce d, because the caller's deadline is later.
+func (d Deadline) IsOurs() bool { return d.source != Caller }
+
+// IsShortened reports whether d is the caller's deadline less a share or a reserve.
+func (d Deadline) IsShortened() bool { return d.source == Share || d.source == Reserve }
+
+// Left returns the time from now until d, or clock.Forever.
+func (d Deadline) Left(now clock.Instant) time.Duration {
+	if d.At == clock.Never {
+		return clock.Forever
 	}
-	return "timeout exceeded: " + e.err.Error()
+	return d.At.Sub(now)
 }
 
-func (e *exceededError) Is(target error) bool {
-	return target == ErrExceeded || target == context.DeadlineExceeded
-}
-
-func (e *exceededError) Unwrap() error { return e.err }
-func (e *exceededError) Timeout() bool { return true }
-
-// cutShortError is a timeout at a deadline that was derived from the caller's.
-type cutShortError struct{ error }
-
-func (e *cutShortError) Unwrap() error { return e.error }
-func (e *cutShortError) Timeout() bool { return true }
-
-// CutShort reports whether a share or a reserve ended the call that returned
-// err. Such a call runs out of its caller's time before that deadline passes.
-func CutShort(err error) bool {
-	_, is := errors.AsType[*cutShortError](err)
-	return is
+// Within returns the earlier of d and the end of a timeout that starts now. A
+// zero timeout is none.
+func (d Deadline) Within(now clock.Instant, timeout time.Duration, source Source) Deadline {
+	if at := now.Add(timeout); timeout > 0 && (at < d.At || at == d.At && d.source == Total) {
+		return Deadline{at, timeout, source}
+	}
+	return d
 }
 
 // Limits are the settings that bound a whole call. A zero field sets no limit.
@@ -55,11 +64,9 @@ type Limits struct {
 // A Call holds the deadlines of one call.
 type Call struct {
 	// End is the earliest of the caller's deadline and our limits.
-	End    clock.Instant
+	End    Deadline
 	caller clock.Instant
-	// borrowed is set if End is the caller's deadline less a share or a reserve.
-	borrowed bool
-	wall     clock.Wall
+	wall   clock.Wall
 }
 
 // Start sets the deadlines of a call that begins now, and returns now.
@@ -70,86 +77,36 @@ func (c *Call) Start(ctx context.Context, limits Limits) (now clock.Instant) {
 	if hasDeadline {
 		c.caller = c.wall.At(deadline)
 	}
-
-	c.End = c.caller
-	if hasDeadline && c.caller > now && (limits.Share > 0 || limits.Reserve > 0) {
-		left := c.caller.Sub(now)
-		giveUp := limits.Reserve
-		if limits.Share > 0 {
-			giveUp = max(giveUp, time.Duration(float64(left)*(1-limits.Share)))
+	c.End = Deadline{At: c.caller}
+	if left := c.caller.Sub(now); hasDeadline && left > 0 {
+		if limits.Reserve > 0 {
+			c.End = Deadline{now.Add(left - limits.Reserve), limits.Reserve, Reserve}
 		}
-		c.End, c.borrowed = now.Add(left-giveUp), true
+		if limits.Share > 0 {
+			c.End = c.End.Within(now, max(left-time.Duration(float64(left)*(1-limits.Share)), 1), Share)
+		}
 	}
-	if total := now.Add(limits.Total); limits.Total > 0 && total < c.End {
-		c.End, c.borrowed = total, false
-	}
+	c.End = c.End.Within(now, limits.Total, Total)
 	return now
 }
 
-// Left returns the time from now until the call must end, or clock.Forever.
-func (c *Call) Left(now clock.Instant) time.Duration {
-	if c.End == clock.Never {
-		return clock.Forever
-	}
-	return c.End.Sub(now)
-}
-
-// Attempt returns the deadline of an attempt that starts now. A zero limit adds
-// nothing to the call's.
-func (c *Call) Attempt(now clock.Instant, limit time.Duration) clock.Instant {
-	if limit > 0 {
-		return min(c.End, now.Add(limit))
-	}
-	return c.End
-}
-
-// Ours reports whether we must enforce deadline, because the caller's is later.
-func (c *Call) Ours(deadline clock.Instant) bool { return deadline < c.caller }
-
-// Callers reports whether deadline is the caller's, or derived from it. Its
-// passing then says as much about the caller as about the dependency.
-func (c *Call) Callers(deadline clock.Instant) bool {
-	return deadline == c.End && (c.borrowed || c.End == c.caller)
-}
-
-// Borrowed reports whether End is the caller's deadline less a share or a reserve.
-func (c *Call) Borrowed() bool { return c.borrowed }
-
 // Time converts a deadline for the world outside.
-func (c *Call) Time(deadline clock.Instant) time.Time { return c.wall.Time(deadline) }
+func (c *Call) Time(d Deadline) time.Time { return c.wall.Time(d.At) }
 
-// Run calls fn with a context that ends by deadline.
-func (c *Call) Run(ctx context.Context, deadline clock.Instant, fn func(context.Context) error) error {
-	if !c.Ours(deadline) {
+// Run calls fn with a context that ends by d.
+func (c *Call) Run(ctx context.Context, d Deadline, fn func(context.Context) error) error {
+	if !d.IsOurs() {
 		return fn(ctx)
 	}
-	ctx, cancel := context.WithDeadlineCause(ctx, c.Time(deadline), ErrExceeded)
+	ctx, cancel := context.WithDeadlineCause(ctx, c.Time(d), ErrExceeded)
 	defer cancel()
-	return c.Explain(deadline, fn(ctx))
-}
-
-// Explain makes err match ErrExceeded if our deadline has passed. It asks the
-// clock, since a socket's copy of the deadline can fire before our timer.
-func (c *Call) Explain(deadline clock.Instant, err error) error {
-	if err == nil || !c.Ours(deadline) || clock.Now() < deadline {
-		return err
-	}
-	if !errors.Is(err, ErrExceeded) {
-		err = &exceededError{err}
-	}
-	if c.Callers(deadline) {
-		return &cutShortError{err}
-	}
-	return err
+	return d.Explain(fn(ctx))
 }
 
 // Missed returns the error for a call that found no time left at now.
 func (c *Call) Missed(now clock.Instant) error {
-	switch {
-	case now >= c.caller:
+	if now >= c.caller {
 		return context.DeadlineExceeded
-	case c.borrowed:
-		return &cutShortError{ErrExceeded}
 	}
-	return ErrExceeded
+	return &Error{deadline: c.End}
 }

@@ -1,0 +1,32 @@
+package bulkhead
+
+import (
+	"context"
+
+	"github.com/seawall-go/seawall/internal/steps"
+	"github.com/seawall-go/seawall/policy"
+)
+
+func init() { steps.OfBulkhead = func(b any) steps.Bulkhead { return asSteps{b.(*Bulkhead)} } }
+
+// asSteps implements [steps.Bulkhead].
+type asSteps struct{ *Bulkhead }
+
+func (b asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, error) {
+	permit, waited, err := b.acquire(ctx, r.Wait)
+	return steps.Admission{Permit: permit, Waited: waited > 0}, err
+}
+
+// Answered leaves a stream in a fixed limit until its end. An adaptive limit is
+// about waiting for answers, and stops counting it: streams that never end would
+// shut out every new call.
+func (b asSteps) Answered(permit policy.Permit, result policy.Result) policy.Permit {
+	if permit == streaming || !b.config.Load().isAdaptive() {
+		return permit
+	}
+	b.streams.Add(1)
+	b.Release(permit, result)
+	return streaming
+}
+
+func (b asSteps) Strained() bool { return b.queued.Load() > 0 || b.running.Load() >= b.limit.Load() }

@@ -1,0 +1,202 @@
+package seawall
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/timeout"
+)
+
+// An Attempt is one run of the function given to [Hold], and then the caller's
+// claim on that run's permits. Its methods are safe for concurrent use.
+type Attempt struct {
+	cancel   context.CancelCauseFunc
+	timer    *time.Timer
+	deadline time.Time
+
+	mu       sync.Mutex
+	attempt  attempt       // A copy, which owns the permits.
+	latency  time.Duration // Zero until answered.
+	kept     bool
+	released bool
+	finished bool               // Its context has ended.
+	after    func()             // Takes the place of the timeouts; see After.
+	endRace  context.CancelFunc // Set if the attempt was hedged.
+}
+
+// runHeld calls fn with a context that a timer ends, because a timer can be
+// stopped when the dependency answers and a deadline cannot.
+func (c *call) runHeld(a *attempt, fn func(context.Context) error) error {
+	held, ctx := &Attempt{attempt: *a, cancel: func(error) {}}, a.ctx
+	a.held = held
+	if a.deadline.At != clock.Never {
+		held.deadline = c.deadlines.Time(a.deadline)
+	}
+	if !c.ownDeadline {
+		ctx, held.cancel = context.WithCancelCause(ctx)
+		if a.deadline.IsOurs() {
+			held.timer = time.AfterFunc(a.deadline.At.Sub(a.start), held.expire)
+		}
+	}
+	if err := fn(ctx); err != nil {
+		return held.explain(err)
+	}
+	return nil
+}
+
+// finishHeld leaves a success with the caller, and of a kept failure only its context.
+func (a *attempt) finishHeld() {
+	held := a.held
+	if a.result.Outcome == policy.Succeeded {
+		held.Answered()
+		return
+	}
+	a.held = nil
+	defer func() {
+		if a.held == nil {
+			held.finish()
+		}
+	}()
+	if held.end(a.result); a.result.Outcome != policy.Panicked && held.isKept() {
+		a.held = held
+	}
+}
+
+// expire does nothing once the timeouts have ended, so the timer is stopped only
+// once, at the finish.
+func (a *Attempt) expire() {
+	a.mu.Lock()
+	after, inForce := a.after, a.latency == 0 && !a.released
+	a.mu.Unlock()
+	if after != nil {
+		after()
+	} else if inForce {
+		a.cancel(timeout.ErrExceeded)
+	}
+}
+
+// explain says so if our deadline caused err. After an answer it no longer applies.
+func (a *Attempt) explain(err error) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.latency > 0 {
+		return err
+	}
+	// Our timer cancels the context, but the caller did not cancel.
+	if err == context.Canceled && a.attempt.ctx.Err() == nil && clock.Now() >= a.attempt.deadline.At { //nolint:errorlint // A wrapped one says more.
+		err = timeout.ErrExceeded
+	}
+	return a.attempt.deadline.Explain(err)
+}
+
+// Number returns the attempt's number, counted from 1.
+func (a *Attempt) Number() int { return a.attempt.number }
+
+// Deadline returns when the dependency must have begun to answer: the earliest
+// of the caller's, the total and the attempt deadline. It is false for none.
+func (a *Attempt) Deadline() (time.Time, bool) { return a.deadline, !a.deadline.IsZero() }
+
+// Answered says that a good answer has begun. The timeouts end, and the policies
+// count a success, with its latency. Returning nil does the same, so call it
+// only if the function goes on to do the lasting work itself.
+func (a *Attempt) Answered() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.latency > 0 || a.released {
+		return
+	}
+	a.latency = clock.Latency(a.attempt.start)
+	a.attempt.answered(a.latency)
+}
+
+// Keep says that the value which the function is about to return with an error
+// is of use all the same, as a 500 response is. If no retry follows, Hold returns
+// it and the Attempt beside the error; otherwise it is released, see [Discard].
+func (a *Attempt) Keep() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.kept = true
+}
+
+func (a *Attempt) isKept() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.kept
+}
+
+// Cancel ends the attempt's context with the given cause, for a timeout of your
+// own. It releases nothing.
+func (a *Attempt) Cancel(cause error) { a.cancel(cause) }
+
+// After calls f on another goroutine after d, unless Release or another After
+// comes first. It is for a limit of your own on the lasting work, and borrows
+// the timer of the timeouts, so call it only once Hold has returned.
+func (a *Attempt) After(d time.Duration, f func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch a.after = f; {
+	case a.finished:
+	case a.timer == nil:
+		a.timer = time.AfterFunc(d, a.expire)
+	default:
+		a.timer.Reset(d)
+	}
+}
+
+// Release reports how the work ended, gives the permits back, and ends the
+// attempt's context. Only the first call counts, and a nil Attempt does nothing.
+func (a *Attempt) Release(err error) {
+	if a == nil {
+		return
+	}
+	defer a.finish()
+	result := policy.Result{Outcome: policy.Panicked} // Classify may.
+	defer func() { a.end(result) }()
+	if err != nil {
+		err = a.attempt.plan.classified(err)
+	}
+	result = policy.Judge(a.attempt.ctx, err)
+}
+
+// finish ends the attempt's contexts and timer.
+func (a *Attempt) finish() {
+	a.cancel(nil)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+	if a.finished = true; a.endRace != nil {
+		a.endRace()
+	}
+}
+
+// winRace hands over the race's context. The work may have released itself already.
+func (a *Attempt) winRace(end context.CancelFunc) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.endRace = end; a.finished {
+		end()
+	}
+}
+
+// end gives the permits back, once.
+func (a *Attempt) end(result policy.Result) {
+	a.mu.Lock()
+	released := a.released
+	a.released = true
+	if result.Answered = a.latency > 0; result.Answered {
+		result.Latency = a.latency
+	}
+	a.mu.Unlock()
+	if released {
+		return
+	}
+	if result.Latency == 0 {
+		result.Latency = clock.Latency(a.attempt.start)
+	}
+	a.attempt.release(&result)
+}

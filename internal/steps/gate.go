@@ -1,0 +1,62 @@
+package steps
+
+import (
+	"context"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// A Gate is the admission contract. An attempt has three moments: it is
+// admitted, it may be answered, and it is released. A Pipeline treats every Gate
+// alike, whether it is its own or is shared through Config.Gates.
+//
+// Arguments are passed by value, because a pointer that passes through an
+// interface moves to the heap.
+type Gate interface {
+	// Admit admits an attempt, or returns why not. It may wait for r.Wait, or until
+	// ctx ends. An admitted attempt may still wait at a later Gate, or be refused there.
+	Admit(ctx context.Context, r Request) (Admission, error)
+	// Answered reports the success of an attempt whose work goes on, such as a
+	// stream, and returns the permit to release at its end. An attempt that ends
+	// when it answers is only released.
+	Answered(permit policy.Permit, result policy.Result) policy.Permit
+	// Release is called once for each admission. If result.Answered is set, the
+	// success was reported before, and the outcome is that of the later work.
+	Release(permit policy.Permit, result policy.Result)
+}
+
+// A Request describes an attempt that asks for admission.
+type Request struct {
+	// Wait is the time that the call has left: clock.Forever with no deadline, and
+	// zero for a hedge, which must not wait.
+	Wait time.Duration
+	// Timeout and Total are the settings Timeout.Attempt and Timeout.Total for this
+	// call. Zero is none.
+	Timeout, Total time.Duration
+	// Attempt is the attempt's number, from 1.
+	Attempt int
+	// MayRetry is false without Retry, with MaxAttempts 1, and with AtMostOnce.
+	MayRetry bool
+	// InDoOr is for HasFallback.
+	InDoOr bool
+}
+
+// Alone returns the Request of a call to a policy that is in no Pipeline.
+func Alone() Request { return Request{Wait: clock.Forever, Attempt: 1} }
+
+// HasFallback reports whether a fallback answers if the call fails. It searches
+// ctx, so ask only when about to wait or refuse.
+func (r Request) HasFallback(ctx context.Context) bool {
+	return r.InDoOr || ctx.Value(fallbackKey{}) != nil
+}
+
+// An Admission is a Gate's yes.
+type Admission struct {
+	Permit policy.Permit
+	// Waited must be set if Admit blocked, even beside an error.
+	Waited bool
+	// Context, if set, is a child of Admit's context for the attempt to run on.
+	Context context.Context
+}

@@ -1,0 +1,96 @@
+// Package steps is how a Pipeline calls its policies. The steps are the ones that
+// each policy's own Run takes. They are here, and not exported methods of the
+// policies, to keep them out of the public API.
+package steps
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// Each of these returns the steps of a policy, given a pointer to it. The
+// policy's package sets the variable, in its steps.go. This package cannot name
+// the policies' types, because they import it.
+var (
+	OfTimeout  func(any) Timeout
+	OfRetrier  func(any) Retrier
+	OfHedger   func(any) Hedger
+	OfBreaker  func(any) Breaker
+	OfLimiter  func(any) Gate
+	OfBulkhead func(any) Bulkhead
+)
+
+// Breaker is the steps of a *breaker.Breaker.
+type Breaker interface {
+	Gate
+	// Refusal returns the error that an open breaker has for r, and counts nothing.
+	// It is asked before the wait for a retry, and again after a wait for admission.
+	Refusal(ctx context.Context, r Request) error
+	// IsClosed reports whether the breaker is closed, as it must be for a hedge.
+	IsClosed() bool
+
+	// Evidence says how near the breaker is to opening, for a fleet. It is 0 after
+	// a success, rises with each failure in a row if such a streak can open the
+	// breaker, and is 1 while the breaker is not closed.
+	Evidence() float64
+	// Recover closes the breaker on a fleet's evidence, as a probe would. Unlike
+	// Reset, it leaves a forced breaker open, and keeps what was learned.
+	Recover(reason string)
+}
+
+// Bulkhead is the steps of a *bulkhead.Bulkhead.
+type Bulkhead interface {
+	Gate
+	// Strained reports whether the dependency seems short of capacity, so that
+	// retries and hedges should hold back.
+	Strained() bool
+}
+
+// Timeout is the steps of an adaptive *timeout.Timeout.
+type Timeout interface {
+	// Deadline returns the deadline of an attempt that starts now, in a call that has until end.
+	Deadline(end deadline.Deadline, now clock.Instant) deadline.Deadline
+	// Record reports how an attempt ended.
+	Record(result policy.Result)
+}
+
+// Retrier is the steps of a *retry.Retrier.
+type Retrier interface {
+	// Next pays for a retry and returns how long to wait before it, or returns the
+	// reason to stop. Pass the Schedule that it returns to the call's next Next.
+	Next(s Schedule, f Failure) (Schedule, time.Duration, error)
+	// Earn adds a success to the budget.
+	Earn()
+	// Spend pays for a hedge, and reports whether the budget had enough.
+	Spend() bool
+}
+
+// A Schedule is one call's place in its sequence of waits. It is nil at first.
+type Schedule = backoff.BackOff
+
+// A Failure describes a call whose latest attempt failed and may be retried.
+type Failure struct {
+	Result policy.Result
+	// Attempts is how many the call has made.
+	Attempts int
+	// Left is the time until the call's deadline.
+	Left time.Duration
+	// Strained says that the dependency seems short of capacity.
+	Strained bool
+}
+
+// Hedger is the steps of a *hedge.Hedger.
+type Hedger interface {
+	// Next returns the delay for a call that starts now, and how many hedges it may have.
+	Next() (delay time.Duration, hedges int)
+	// Allow reports whether a hedge that is due may start.
+	Allow() bool
+	// Record measures the time from a call's first attempt to its answer.
+	Record(latency time.Duration)
+}

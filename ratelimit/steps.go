@@ -1,0 +1,24 @@
+package ratelimit
+
+import (
+	"context"
+
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/steps"
+	"github.com/seawall-go/seawall/policy"
+)
+
+func init() { steps.OfLimiter = func(l any) steps.Gate { return asSteps{l.(*Limiter)} } }
+
+// asSteps implements [steps.Gate].
+type asSteps struct{ *Limiter }
+
+func (l asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, error) {
+	if err := check.Call(ctx, false); err != nil { // A caller who has left spends no token.
+		return steps.Admission{}, err
+	}
+	waited, err := l.acquire(ctx, r.Wait)
+	return steps.Admission{Waited: waited > 0}, err
+}
+
+func (asSteps) Answered(permit policy.Permit, _ policy.Result) policy.Permit { return permit }

@@ -1,0 +1,21 @@
+package retry
+
+import (
+	"time"
+
+	"github.com/seawall-go/seawall/internal/steps"
+)
+
+func init() { steps.OfRetrier = func(r any) steps.Retrier { return asSteps{r.(*Retrier)} } }
+
+// asSteps implements [steps.Retrier].
+type asSteps struct{ *Retrier }
+
+func (r asSteps) Next(waits steps.Schedule, f steps.Failure) (steps.Schedule, time.Duration, error) {
+	s := schedule{waits}
+	wait, err := r.next(&s, f)
+	return s.waits, wait, err
+}
+
+func (r asSteps) Earn()       { r.budget.Earn() }
+func (r asSteps) Spend() bool { return r.budget.Spend(1) }
