@@ -72,4 +72,7 @@ func (e *Error) Unwrap() []error {
 }
 
 // Timeout reports whether a deadline passed, for callers that ask as of a net.Error.
-func (e *Error) Timeout() bool { return errors.Is(e, context.DeadlineExceeded) }
+func (e *Error) Timeout() bool {
+	var inner interface{ Timeout() bool }
+	return errors.Is(e, context.DeadlineExceeded) || errors.As(e.Err, &inner) && inner.Timeout()
+}

@@ -21,7 +21,7 @@ var ErrStalled = fmt.Errorf("seawallhttp: the response's body stalled: %w", time
 type body struct {
 	source   io.ReadCloser
 	attempt  *seawall.Attempt
-	stall    time.Duration // None unless positive.
+	stall    limit
 	upgraded bool
 
 	// The attempt's timer serves the whole body. It is left running between reads, and looks
@@ -49,8 +49,8 @@ func (b *body) start(caller context.Context) {
 		b.caller = caller
 	}
 	wait := firstLook
-	if b.stall > 0 {
-		wait = min(wait, b.stall)
+	if b.stall.length > 0 {
+		wait = min(wait, b.stall.length)
 	}
 	b.lookIn(wait)
 }
@@ -72,7 +72,7 @@ func (b *body) Read(p []byte) (int, error) {
 	switch {
 	case err == nil:
 	case stalled: // Even for EOF: a server that sees us leave may end the body early.
-		err = ErrStalled
+		err = b.stallError()
 	case err == io.EOF: //nolint:errorlint // A reader returns it bare.
 		b.release(nil)
 	default:
@@ -88,6 +88,10 @@ func (b *body) Close() error {
 		defer b.attempt.Release(nil)
 	}
 	return b.source.Close()
+}
+
+func (b *body) stallError() error {
+	return &timeoutError{"seawallhttp: reading the response's body", b.stall, ErrStalled}
 }
 
 func (b *body) interrupt() { b.attempt.Cancel(nil) }
@@ -113,7 +117,7 @@ func (b *body) end() bool {
 }
 
 func (b *body) beginRead() {
-	if b.stall <= 0 {
+	if b.stall.length <= 0 {
 		return
 	}
 	b.mu.Lock()
@@ -122,7 +126,7 @@ func (b *body) beginRead() {
 		b.readingSince = clock.Now()
 	}
 	if !b.armed && !b.ended {
-		b.lookIn(b.stall)
+		b.lookIn(b.stall.length)
 	}
 }
 
@@ -131,7 +135,7 @@ func (b *body) look() {
 	if !b.hasStalled() {
 		return
 	}
-	b.release(ErrStalled) // This ends the attempt's context, and so the read.
+	b.release(b.stallError()) // This ends the attempt's context, and so the read.
 	if b.upgraded {
 		b.source.Close()
 	}
@@ -154,7 +158,7 @@ func (b *body) hasStalled() bool {
 	if b.armed = b.readingSince != 0 && !b.ended; !b.armed {
 		return false
 	}
-	if left := b.stall - clock.Now().Sub(b.readingSince); left > 0 {
+	if left := b.stall.length - clock.Now().Sub(b.readingSince); left > 0 {
 		b.lookIn(left)
 		return false
 	}

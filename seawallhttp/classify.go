@@ -2,10 +2,7 @@ package seawallhttp
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -23,12 +20,14 @@ func (e *ResponseError) Error() string {
 // Classify is what a [Transport] makes of a response or an error by default.
 //
 // A status below 400 is a success, and any other is a [*ResponseError]. A 408, a
-// 429 and a 5xx are failures, to be retried no sooner than Retry-After says, or
-// are shed if they carry the mark. The other 4xx, 501 and 505 are Permanent.
+// 429, a 5xx and a 403 that asks for a wait are failures, to be retried no sooner
+// than the headers say, or are shed if they carry the mark. The other 4xx, 501
+// and 505 are Permanent. X-Should-Retry and Stripe-Should-Retry overrule the status.
 //
 // An error is a failure to be retried, except that an untrusted certificate or a
-// server that does not speak TLS is NoRetry, and a request that net/http will
-// not send is Permanent, since it says nothing against the dependency.
+// server that does not speak TLS is NoRetry. A request that net/http will not
+// send, or whose credentials a proxy or an OAuth server refuses, is marked
+// [policy.Ignore], since it says nothing about the dependency.
 func Classify(resp *http.Response, err error) error {
 	if err != nil {
 		return classifyError(err)
@@ -38,14 +37,21 @@ func Classify(resp *http.Response, err error) error {
 		return nil
 	}
 	err = &ResponseError{status}
-	if !isFailure(status) {
-		return policy.Permanent(err)
-	}
-	if wait := retryAfter(resp.Header); wait > 0 {
+	wait, advice := waitAskedBy(resp), retryAdvice(resp.Header)
+	if wait > 0 {
 		err = policy.RetryAfter(err, wait)
 	}
-	if mayBeShed(status) && isShed(resp.Header) {
+	switch failed := isFailure(status) || status == http.StatusForbidden && wait > 0; {
+	case status == http.StatusProxyAuthRequired:
+		return policy.Ignore(err)
+	case !failed && advice == "true":
+		return policy.Conflict(err)
+	case !failed:
+		return policy.Permanent(&ResponseError{status})
+	case mayBeShed(status) && isShed(resp.Header):
 		return policy.Shed(err)
+	case advice == "false":
+		return policy.NoRetry(err)
 	}
 	return err
 }
@@ -59,45 +65,34 @@ func isServerFault(status int) bool {
 	return status >= http.StatusInternalServerError && status != http.StatusNotImplemented && status != http.StatusHTTPVersionNotSupported
 }
 
-// net/http gives these errors no type.
-var badRequestErrors = []string{
-	"net/http: invalid header",
-	"net/http: invalid trailer",
-	"net/http: invalid method",
-	"net/http: can't write control character",
-	"unsupported protocol scheme",
-	"http: no Host in request URL",
-	"invalid Host header",
-	"invalid Upgrade request header",
-	"invalid Connection request header",
-	"invalid Transfer-Encoding request header",
-	"invalid request :path",
-	"request header list larger than peer's advertised limit",
-	"request body larger than specified content length",
-	"http: ContentLength=",
-	"http: Request.ContentLength=",
-}
-
-func classifyError(err error) error {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	if untrusted || notTLS {
-		return policy.NoRetry(err)
-	}
-	text := err.Error()
-	if slices.ContainsFunc(badRequestErrors, func(part string) bool { return strings.Contains(text, part) }) {
-		return policy.Permanent(err)
-	}
-	return err
-}
-
 // A verdict is the context of a response's request, when the Transport saw more
-// in the response than [Classify] would: the failure of its call, or a success
-// with a status that is usually a failure.
+// in the response than [Classify] would: the failure of its call, a success with
+// a status that is usually a failure, or more than one attempt.
 type verdict struct {
 	context.Context
-	resp *http.Response
-	err  error
+	resp     *http.Response
+	err      error
+	attempts int
+}
+
+func verdictOn(resp *http.Response) *verdict {
+	if resp.Request != nil {
+		if v, ok := resp.Request.Context().(*verdict); ok && v.resp == resp {
+			return v
+		}
+	}
+	return nil
+}
+
+// Attempts returns how many attempts a [Transport] made to get resp, hedges
+// included. It is 1 for a response that came through none. After a redirect it
+// counts those of the last request. For a call that got no response, see
+// [seawall.Error.Attempts].
+func Attempts(resp *http.Response) int {
+	if v := verdictOn(resp); v != nil {
+		return v.attempts
+	}
+	return 1
 }
 
 // Check turns a failed response into an error, for a call made inside
@@ -114,10 +109,8 @@ func Check(resp *http.Response, err error) (*http.Response, error) {
 		return nil, scrub(err, nil)
 	}
 	err = Classify(resp, nil)
-	if resp.Request != nil {
-		if v, ok := resp.Request.Context().(*verdict); ok && v.resp == resp {
-			err = v.err
-		}
+	if v := verdictOn(resp); v != nil {
+		err = v.err
 	}
 	if err == nil {
 		return resp, nil

@@ -1,6 +1,7 @@
 package seawallhttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall"
@@ -22,14 +24,17 @@ type call struct {
 	req       *http.Request
 	upload    upload
 	once      bool // It must not be sent twice.
+
+	attempts atomic.Int32
+	harmless atomic.Int32 // The attempts that are known to have had no effect.
 }
 
 // detached is for hedges: a loser may still be reading the request when the
 // caller has it back.
-func (c call) detached() *call {
-	c.req = c.req.Clone(c.req.Context())
-	c.upload.unused = nil // Each takes a copy from GetBody, and so they share nothing.
-	return &c
+func (c *call) detached() *call {
+	body := c.upload
+	body.unused = nil // Each takes a copy from GetBody, and so they share nothing.
+	return &call{transport: c.transport, req: c.req.Clone(c.req.Context()), upload: body}
 }
 
 // An exchange is one attempt, from its request to the end of its response's
@@ -38,6 +43,7 @@ type exchange struct {
 	req      http.Request
 	url      url.URL
 	timeout  [1]string
+	allowed  time.Duration // The time that it had at its start, if it has a deadline.
 	progress progress
 	resp     *http.Response
 	body     body
@@ -46,8 +52,9 @@ type exchange struct {
 var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTripper returned neither a response nor an error"))
 
 func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, error) {
+	c.attempts.Add(1)
 	t, x := c.transport, new(exchange)
-	x.req = *c.req.WithContext(x.progress.watch(ctx, t, a, c.once))
+	x.req = *c.req.WithContext(x.progress.watch(ctx, t, a, c.once || !onlyReads(c.req)))
 	req := &x.req
 	x.url = *req.URL // Many a base changes these two, though it should not.
 	req.URL, req.Header = &x.url, c.headerFor(x, a)
@@ -57,20 +64,20 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 		return nil, err
 	}
 	if err := t.prepare(req); err != nil {
-		return nil, c.upload.settle(loan, policy.Unsent(scrub(err, req.Header)), true)
+		return nil, c.upload.settle(loan, c.unsent(scrub(classifyError(err), req.Header)), true)
 	}
 
-	var resp *http.Response
 	if c.once {
-		resp, err = t.sendOnce(req, a)
+		x.resp, err = t.sendOnce(req, a)
 	} else {
-		resp, err = t.send(req)
+		x.resp, err = t.send(req)
 	}
 	unsent := x.progress.stop()
 	if err != nil {
-		err = scrub(t.classify(nil, err), req.Header)
-		if unsent {
-			err = policy.Unsent(err)
+		t.leaveIfSilent(c.req.Context(), x, err)
+		unsent = unsent || c.once && wasTurnedAway(err)
+		if err = scrub(t.classify(nil, err), req.Header); unsent {
+			err = c.unsent(err)
 		}
 		if loan != nil {
 			loan.body.excuse(a, err)
@@ -78,10 +85,34 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 		return nil, c.upload.settle(loan, err, unsent)
 	}
 	_ = c.upload.settle(loan, nil, false)
+	return c.answered(x, a)
+}
 
-	x.resp, x.body.attempt, x.body.stall = resp, a, t.stallTimeoutFor(resp)
-	if err = t.classify(resp, nil); err != nil {
-		a.Keep()
+func (c *call) unsent(err error) error {
+	c.harmless.Add(1)
+	return policy.Unsent(err)
+}
+
+// answered judges an attempt that got a response.
+func (c *call) answered(x *exchange, a *seawall.Attempt) (*exchange, error) {
+	t := c.transport
+	if x.resp.ProtoMajor == 2 {
+		x.progress.heard()
+	}
+	x.body.attempt, x.body.stall = a, t.stallTimeoutFor(x.resp)
+	err := t.classify(x.resp, nil)
+	if err == nil {
+		return x, nil
+	}
+	if unknown := c.unknownOutcome(x); unknown != nil {
+		x.discard()
+		return nil, unknown
+	}
+	if x.resp.StatusCode/100 == 4 || policy.Judge(context.Background(), err).Unsent {
+		c.harmless.Add(1)
+	}
+	if a.Keep(); !c.upload.canRewind() {
+		err = policy.NoRetry(err) // Even if Classify says Unsent: the body is gone.
 	}
 	return x, err
 }
@@ -100,8 +131,12 @@ func (c *call) headerFor(x *exchange, a *seawall.Attempt) http.Header {
 	// A timeout that a proxy copied was meant for the proxy. Sent on, it would let
 	// any client make the dependency give up early, and so seem to fail.
 	delete(header, envoyTimeoutHeader)
-	if deadline, ok := a.Deadline(); ok && !c.transport.OmitTimeoutHeader {
-		x.timeout[0] = formatTimeout(time.Until(deadline))
+	deadline, ok := a.Deadline()
+	if ok {
+		x.allowed = time.Until(deadline)
+	}
+	if ok && !c.transport.OmitTimeoutHeader {
+		x.timeout[0] = formatTimeout(x.allowed)
 		header[TimeoutHeader] = x.timeout[:]
 	} else {
 		delete(header, TimeoutHeader)
@@ -114,8 +149,13 @@ func (t *Transport) prepare(req *http.Request) error {
 	if t.Prepare == nil {
 		return nil
 	}
-	req.Header = req.Header.Clone()
-	err := t.Prepare(req)
+	var err error
+	if leftItsHost(req) {
+		err = t.Prepare(withoutEffect(req)) // It may still refuse the request.
+	} else {
+		req.Header = req.Header.Clone()
+		err = t.Prepare(req)
+	}
 	if err != nil && req.Body != nil {
 		req.Body.Close()
 	}
@@ -155,16 +195,15 @@ func (t *Transport) classify(resp *http.Response, err error) error {
 	return err
 }
 
-func (t *Transport) stallTimeoutFor(resp *http.Response) time.Duration {
+func (t *Transport) stallTimeoutFor(resp *http.Response) limit {
 	const events = "text/event-stream"
 	kind := first(resp.Header, "Content-Type")
 	switch {
 	case resp.StatusCode == http.StatusSwitchingProtocols, len(kind) >= len(events) && strings.EqualFold(kind[:len(events)], events):
-		return t.StreamStallTimeout
-	case t.StallTimeout == 0:
-		return defaultStallTimeout
+		return limit{"StreamStallTimeout", t.StreamStallTimeout}
+	default:
+		return limit{"StallTimeout", cmp.Or(t.StallTimeout, defaultStallTimeout)}
 	}
-	return t.StallTimeout
 }
 
 // discard releases a response that the caller will not get.

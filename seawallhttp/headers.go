@@ -1,10 +1,8 @@
 package seawallhttp
 
 import (
-	"math"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -25,7 +23,6 @@ const (
 	envoyRateLimitedHeader = "X-Envoy-Ratelimited"
 
 	mostMilliseconds = 9_999_999_999
-	longestDate      = len("Wednesday, 09-Nov-94 08:49:37 GMT")
 )
 
 // first is Header.Get for a key that is already canonical.
@@ -69,37 +66,4 @@ func mayBeShed(status int) bool {
 
 func isShed(h http.Header) bool {
 	return first(h, ShedHeader) == "1" || first(h, envoyOverloadedHeader) != "" || first(h, envoyRateLimitedHeader) != ""
-}
-
-// retryAfter returns the wait that a response asks for, or zero for none.
-func retryAfter(h http.Header) time.Duration {
-	text := first(h, "Retry-After")
-	if text == "" {
-		return 0
-	}
-	seconds, err := strconv.ParseUint(text, 10, 32)
-	if err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if strings.Trim(text, "0123456789") == "" { // Too large.
-		return math.MaxInt64
-	}
-	until, ok := parseDate(text)
-	if !ok {
-		return 0
-	}
-	// The server meant a time on its own clock, which may differ from ours.
-	now, ok := parseDate(first(h, "Date"))
-	if !ok {
-		now = time.Now()
-	}
-	return max(until.Sub(now), 0)
-}
-
-func parseDate(text string) (time.Time, bool) {
-	if len(text) > longestDate {
-		return time.Time{}, false
-	}
-	date, err := http.ParseTime(text)
-	return date, err == nil
 }

@@ -136,7 +136,10 @@ func inMemory(t *testing.T, handler http.HandlerFunc) *site {
 	s := &site{url: "http://memory.test"}
 	var stop func()
 	s.base, stop = pipenet.Serve(s.counting(handler))
-	t.Cleanup(stop)
+	t.Cleanup(func() {
+		stop()
+		time.Sleep(time.Second) // net/http lingers over a connection whose request it has not read.
+	})
 	return s
 }
 

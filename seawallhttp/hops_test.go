@@ -3,8 +3,6 @@ package seawallhttp_test
 import (
 	"context"
 	"net/http"
-	"net/http/httptest"
-	"regexp"
 	"strconv"
 	"sync"
 	"testing"
@@ -202,27 +200,6 @@ func FuzzTimeoutHeaders(f *testing.F) {
 		})
 	})
 }
-
-func FuzzRetryAfter(f *testing.F) {
-	for _, seed := range []string{"", "5", "-5", "4294967296", "99999999999999999999x", "Sun, 06 Nov 2094 08:49:37 GMT", "Sun Nov  6 08:49:37 1994"} {
-		f.Add(seed, "Mon, 01 Jan 0001 00:00:00 GMT")
-	}
-	f.Fuzz(func(t *testing.T, value, date string) {
-		w := httptest.NewRecorder()
-		answering(503, "Retry-After", value, "Date", date)(w, nil)
-		result := policy.Judge(t.Context(), seawallhttp.Classify(w.Result(), nil))
-		require.True(t, result.Retryable())
-		require.GreaterOrEqual(t, result.RetryAfter, time.Duration(0))
-		_, dateErr := http.ParseTime(value)
-		if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
-			require.Equal(t, time.Duration(seconds)*time.Second, result.RetryAfter)
-		} else if dateErr != nil && !allDigits.MatchString(value) {
-			require.Zero(t, result.RetryAfter)
-		}
-	})
-}
-
-var allDigits = regexp.MustCompile(`^[0-9]+$`)
 
 func TestFallbackAroundTheTransportCountsAsDoOrDoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

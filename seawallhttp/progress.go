@@ -3,6 +3,7 @@ package seawallhttp
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http/httptrace"
 	"sync"
 	"sync/atomic"
@@ -12,49 +13,75 @@ import (
 	"github.com/seawall-go/seawall/timeout"
 )
 
-var (
-	errConnectTimeout   = fmt.Errorf("connecting: %w", timeout.ErrExceeded)
-	errSendTimeout      = fmt.Errorf("sending the request: %w", timeout.ErrExceeded)
-	errFirstByteTimeout = fmt.Errorf("waiting for the response: %w", timeout.ErrExceeded)
-)
+// A limit is one of a Transport's timeouts. It is off unless its length is positive.
+type limit struct {
+	setting string
+	length  time.Duration
+}
+
+// A timeoutError says which limit passed, so that the reader knows what to raise.
+type timeoutError struct {
+	doing string
+	limit
+	err error
+}
+
+func (e *timeoutError) Error() string {
+	return fmt.Sprintf("%s: Transport.%s of %v exceeded", e.doing, e.setting, e.length)
+}
+func (e *timeoutError) Unwrap() error   { return e.err }
+func (e *timeoutError) Timeout() bool   { return true }
+func (e *timeoutError) Temporary() bool { return true }
 
 // progress follows an attempt through its phases, to time each, to learn
 // whether the request can have left, and to keep net/http from resending it without end.
 type progress struct {
-	trace    httptrace.ClientTrace
-	attempt  *seawall.Attempt
-	newConns atomic.Int32
+	trace           httptrace.ClientTrace
+	attempt         *seawall.Attempt
+	conns, newConns atomic.Int32
 
-	mu                        sync.Mutex
-	timer                     *time.Timer
-	asked, connected, stopped bool
+	mu             sync.Mutex
+	timer          *time.Timer
+	conn           net.Conn // The last that it got.
+	answersBefore  uint32   // What answersOn(conn) was then.
+	asked, stopped bool
 }
 
-func (p *progress) watch(ctx context.Context, t *Transport, a *seawall.Attempt, once bool) context.Context {
+// watch can prove a request unsent only if needsProof, which costs an allocation.
+func (p *progress) watch(ctx context.Context, t *Transport, a *seawall.Attempt, needsProof bool) context.Context {
 	p.attempt = a
-	if once || t.ConnectTimeout > 0 {
-		p.trace.GetConn = func(string) { p.enter(&p.asked, t.ConnectTimeout, errConnectTimeout) }
-	}
-	p.trace.GotConn = func(conn httptrace.GotConnInfo) {
-		p.enter(&p.connected, t.SendTimeout, errSendTimeout)
-		if !conn.Reused && p.newConns.Add(1) > 1+mostReplays {
-			a.Cancel(errReplayLoop)
+	if needsProof || t.ConnectTimeout > 0 {
+		p.trace.GetConn = func(string) {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.asked = true
+			p.enter("connecting", limit{"ConnectTimeout", t.ConnectTimeout})
 		}
 	}
+	p.trace.GotConn = func(got httptrace.GotConnInfo) {
+		if p.conns.Add(1); !got.Reused && p.newConns.Add(1) > 1+mostReplays {
+			a.Cancel(errReplayLoop)
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.conn, p.answersBefore = got.Conn, answersOn(got.Conn).Load()
+		p.enter("sending the request", limit{"SendTimeout", t.SendTimeout})
+	}
 	if t.SendTimeout > 0 || t.FirstByteTimeout > 0 {
-		p.trace.WroteRequest = func(httptrace.WroteRequestInfo) { p.enter(&p.connected, t.FirstByteTimeout, errFirstByteTimeout) }
+		p.trace.WroteRequest = func(httptrace.WroteRequestInfo) {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.enter("waiting for the response", limit{"FirstByteTimeout", t.FirstByteTimeout})
+		}
 	}
 	return httptrace.WithClientTrace(ctx, &p.trace)
 }
 
-// enter ends the last phase's timeout and starts the next one's.
-func (p *progress) enter(reached *bool, limit time.Duration, cause error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	*reached = true
+// enter ends the last phase's timeout and starts the next one's. It needs mu.
+func (p *progress) enter(phase string, l limit) {
 	p.stopTimer()
-	if limit > 0 && !p.stopped { // A server may answer before the request is all written.
-		p.timer = time.AfterFunc(limit, func() { p.attempt.Cancel(cause) })
+	if l.length > 0 && !p.stopped { // A server may answer before the request is all written.
+		p.timer = time.AfterFunc(l.length, func() { p.attempt.Cancel(&timeoutError{phase, l, timeout.ErrExceeded}) })
 	}
 }
 
@@ -66,7 +93,7 @@ func (p *progress) stop() (unsent bool) {
 	defer p.mu.Unlock()
 	p.stopped = true
 	p.stopTimer()
-	return p.asked && !p.connected
+	return p.asked && p.conns.Load() == 0
 }
 
 func (p *progress) stopTimer() {

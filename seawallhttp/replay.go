@@ -1,28 +1,32 @@
 package seawallhttp
 
 import (
+	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"net/textproto"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/seawall-go/seawall"
 )
 
-// net/http resends requests by itself. This file keeps it from doing so to one
-// that must not be sent twice and may have been handled. It would, in two cases:
+// net/http resends requests by itself. That is right when nothing was written, or
+// an HTTP/2 server turned the request away. For a request that must not be sent
+// twice it is wrong in two cases, which this file prevents:
 //
 //   - Over HTTP/1, a read or a keyed request whose reused connection broke.
-//   - Over HTTP/2, any request whose stream was reset with PROTOCOL_ERROR. That
-//     is how a proxy may report a malformed response, after the work was done.
-//
-// It resends only a request that has a GetBody, or no body.
+//   - Over HTTP/2 before Go 1.27, any request whose stream was reset with
+//     PROTOCOL_ERROR. A proxy may so report a bad response, after the work was done.
 
 var (
-	errReplay       = errors.New("the HTTP/2 stream ended with no response")
+	errReplay       = errors.New("the connection or stream ended with no response")
 	errReplayUnsafe = fmt.Errorf("%w, and the request is not safe to resend", errReplay)
 	errReplayLoop   = fmt.Errorf("%w, on one new connection after another", errReplay)
 )
@@ -34,48 +38,142 @@ const mostReplays = 3
 // sendOnce is send for a request that must not be sent twice.
 func (t *Transport) sendOnce(req *http.Request, a *seawall.Attempt) (*http.Response, error) {
 	_, keyed := idempotencyKey(req)
-	empty := req.Body == nil || req.Body == http.NoBody
-	getBody := req.GetBody
+	overHTTP1, overHTTP2 := keyed || onlyReads(req), resendsAfterReset && t.mayUseHTTP2(req)
 	switch {
-	case keyed || onlyReads(req):
-		if req.GetBody = nil; empty {
-			getBody = func() (io.ReadCloser, error) { return io.NopCloser(http.NoBody), nil }
-			req.Body, _ = getBody()
-		}
-	case !t.mayUseHTTP2(req):
-	case empty: // Over HTTP/1, a stand-in body would cost a POST its Content-Length.
-		req = withOneStream(req, a)
-	default:
-		req.GetBody = nil
+	case !overHTTP1 && !overHTTP2:
+		return t.send(req)
+	case req.Body != nil && req.Body != http.NoBody:
+		return t.sendWithoutGetBody(req)
 	}
-
-	resp, err := t.send(req)
-	for replays := 0; replays < mostReplays && getBody != nil && wasTurnedAway(err); replays++ {
-		again := *req
-		if again.Body, err = getBody(); err == nil {
-			resp, err = t.send(&again)
+	for replays := 0; ; replays++ {
+		resp, err := t.send(t.guarded(req, a, overHTTP1, overHTTP2))
+		if replays == mostReplays || !wasTurnedAway(err) {
+			return resp, err
 		}
 	}
-	return resp, err
 }
 
-// withOneStream cancels a if net/http gets another connection for req while an
-// HTTP/2 stream has it unanswered. It cannot see why, so it stops harmless replays too.
-func withOneStream(req *http.Request, a *seawall.Attempt) *http.Request {
-	var unanswered atomic.Bool
-	return req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+// sendWithoutGetBody leaves net/http no way to resend, and does so itself where that is safe.
+func (t *Transport) sendWithoutGetBody(req *http.Request) (*http.Response, error) {
+	if req.GetBody == nil {
+		return t.send(req)
+	}
+	for body, replays := req.Body, 0; ; {
+		w := &watchedBody{ReadCloser: body}
+		one := req.WithContext(w.trace(req))
+		one.Body, one.GetBody = w, nil
+		resp, err := t.send(one)
+		switch {
+		case err == nil || req.Context().Err() != nil:
+			return resp, err
+		case wasTurnedAway(err) && replays < mostReplays:
+			replays++
+		case !w.foundConnBroken() || isCallersFault(err): // A broken connection is not used again, so this ends.
+			return nil, err
+		}
+		if body, err = req.GetBody(); err != nil {
+			return nil, errGetBody(err)
+		}
+	}
+}
+
+// A watchedBody learns how far the writing of its request got.
+type watchedBody struct {
+	io.ReadCloser
+	reused, wroteHeaders, writeFailed, read atomic.Bool
+}
+
+func (w *watchedBody) Read(p []byte) (int, error) {
+	w.read.Store(true)
+	return w.ReadCloser.Read(p)
+}
+
+func (w *watchedBody) trace(req *http.Request) context.Context {
+	waits := first(req.Header, "Expect") != "" // Then the headers can be out, and the body unread.
+	return httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+		GotConn:      func(got httptrace.GotConnInfo) { w.reused.Store(got.Reused) },
+		WroteHeaders: func() { w.wroteHeaders.Store(true) },
+		WroteRequest: func(wrote httptrace.WroteRequestInfo) { w.writeFailed.Store(wrote.Err != nil && !waits) },
+	})
+}
+
+// foundConnBroken reports whether an idle connection broke before it had taken the
+// headers. net/http flushes those before it reads a body of a type that it does not know.
+func (w *watchedBody) foundConnBroken() bool {
+	return w.reused.Load() && !w.read.Load() && (w.writeFailed.Load() || !w.wroteHeaders.Load())
+}
+
+// guarded returns a copy of req, which has no body, that cancels a if net/http
+// starts to resend it. A stand-in body would be simpler, but would cost the
+// request its Content-Length.
+func (t *Transport) guarded(req *http.Request, a *seawall.Attempt, overHTTP1, overHTTP2 bool) *http.Request {
+	var sentOver atomic.Int32 // The version of HTTP, once written.
+	var answered atomic.Bool  // A base may make requests of its own.
+	var seen context.Context  // What the base gets.
+	req = req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
 		WroteHeaderField: func(key string, _ []string) {
-			if key == ":authority" {
-				unanswered.Store(true)
+			switch {
+			case key == "Host" && overHTTP1:
+				sentOver.Store(1)
+				answered.Store(false)
+			case key == ":authority" && overHTTP2:
+				sentOver.Store(2)
+				answered.Store(false)
 			}
 		},
-		GotFirstResponseByte: func() { unanswered.Store(false) }, // A base may make requests of its own.
-		GotConn: func(httptrace.GotConnInfo) {
-			if unanswered.Load() {
-				a.Cancel(errReplayUnsafe)
+		GotFirstResponseByte: func() { answered.Store(true) },
+		Got1xxResponse:       func(int, textproto.MIMEHeader) error { answered.Store(false); return nil },
+		GotConn: func(got httptrace.GotConnInfo) {
+			if sentOver.Load() == 0 || answered.Load() {
+				return
+			}
+			a.Cancel(errReplayUnsafe)
+			<-seen.Done()
+			// HTTP/1 writes before it looks at the context.
+			if _, secure := got.Conn.(*tls.Conn); (secure || sentOver.Load() == 1) && !t.isHTTP2(got.Conn) {
+				got.Conn.Close()
 			}
 		},
 	}))
+	if _, direct := t.baseOrDefault().(*http.Transport); direct && overHTTP2 {
+		req = withLateBody(req)
+	}
+	seen = req.Context()
+	return req
+}
+
+// withLateBody tells a harmless GOAWAY from a PROTOCOL_ERROR under Go 1.26, which
+// reports the cause only if it cannot resend. The copy of req that it returns gains
+// a body once its HTTP/2 headers are encoded. That changes nothing on the wire, but
+// rules out a resend. It cannot reach through a base that copies the request.
+func withLateBody(req *http.Request) *http.Request {
+	// net/http reads Body again as soon as the request is cancelled, so mu keeps the two apart.
+	var mu sync.Mutex
+	parent, canceled := req.Context(), req.Cancel //nolint:staticcheck // http.Client sets it.
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	go func() {
+		select {
+		case <-parent.Done():
+		case <-canceled:
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		cancel(context.Cause(parent))
+	}()
+
+	var late *http.Request
+	host := cmp.Or(req.Host, req.URL.Host) // A dialer may make requests of its own.
+	late = req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteHeaderField: func(key string, values []string) {
+			mu.Lock()
+			defer mu.Unlock()
+			if key == ":authority" && values[0] == host && ctx.Err() == nil {
+				late.Body = io.NopCloser(http.NoBody)
+			}
+		},
+	}))
+	late.GetBody, late.Cancel = nil, nil //nolint:staticcheck // It is passed on above.
+	return late
 }
 
 func (t *Transport) mayUseHTTP2(req *http.Request) bool {
@@ -91,7 +189,6 @@ func wasTurnedAway(err error) bool {
 		return false
 	}
 	text := err.Error()
-	_, cause, _ := strings.Cut(text, "Transport: cannot retry err [")
-	return strings.Contains(cause, "graceful shutdown GOAWAY") || strings.Contains(cause, "REFUSED_STREAM") ||
+	return strings.Contains(text, "received Server's graceful shutdown GOAWAY") || strings.Contains(text, "; REFUSED_STREAM; received from peer") ||
 		strings.HasSuffix(text, "net/http: cannot rewind body after connection loss")
 }

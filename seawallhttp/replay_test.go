@@ -3,15 +3,19 @@ package seawallhttp_test
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -33,6 +37,9 @@ func frame(kind, flags byte, stream uint32, payload ...byte) []byte {
 
 func ok200(stream uint32) []byte         { return frame(headersFrame, endStream|endHeaders, stream, 0x88) }
 func protocolError(stream uint32) []byte { return frame(resetFrame, 0, stream, 0, 0, 0, 1) }
+func earlyHintsThenProtocolError(stream uint32) []byte {
+	return append(frame(headersFrame, endHeaders, stream, 0x08, 3, '1', '0', '3'), protocolError(stream)...)
+}
 func refusedStream(stream uint32) []byte { return frame(resetFrame, 0, stream, 0, 0, 0, 7) }
 func goAway(uint32) []byte               { return frame(goAwayFrame, 0, 0, make([]byte, 8)...) }
 
@@ -73,25 +80,30 @@ func scripted(t *testing.T, replies ...func(stream uint32) []byte) (s *site, rec
 	return s, received
 }
 
+// copying is a base that wraps another, as those for tracing and OAuth do.
+func copying(base http.RoundTripper) http.RoundTripper {
+	return stub(func(req *http.Request) (*http.Response, error) { return base.RoundTrip(req.Clone(req.Context())) })
+}
+
 func TestPostWhoseHTTP2StreamIsResetIsSentOnce(t *testing.T) {
-	for _, body := range []string{"payment", ""} {
-		for _, wrapped := range []bool{false, true} {
-			synctest.Test(t, func(t *testing.T) {
-				s, _ := scripted(t, protocolError, ok200)
-				transport := s.through(patient(t))
-				if wrapped {
-					transport = seawallhttp.NewTransport(stub(func(req *http.Request) (*http.Response, error) {
-						return s.base.RoundTrip(req.Clone(req.Context()))
-					}), patient(t))
-				}
-				_, err := transport.RoundTrip(request(t.Context(), "POST", s.url, strings.NewReader(body)))
-				var failed *seawall.Error
-				require.ErrorAs(t, err, &failed)
-				assert.True(t, failed.MaybeSent)
-				assert.NotErrorIs(t, err, context.Canceled)
-				synctest.Wait()
-				assert.EqualValues(t, 1, s.hits.Load())
-			})
+	for _, reset := range []func(uint32) []byte{protocolError, earlyHintsThenProtocolError} {
+		for _, body := range []string{"payment", ""} {
+			for _, wrapped := range []bool{false, true} {
+				synctest.Test(t, func(t *testing.T) {
+					s, _ := scripted(t, reset, ok200)
+					transport := s.through(patient(t))
+					if wrapped {
+						transport = seawallhttp.NewTransport(copying(s.base), patient(t))
+					}
+					_, err := transport.RoundTrip(request(t.Context(), "POST", s.url, strings.NewReader(body)))
+					var failed *seawall.Error
+					require.ErrorAs(t, err, &failed)
+					assert.True(t, failed.MaybeSent)
+					assert.NotErrorIs(t, err, context.Canceled)
+					synctest.Wait()
+					assert.EqualValues(t, 1, s.hits.Load())
+				})
+			}
 		}
 	}
 }
@@ -101,23 +113,97 @@ func TestGetWhoseHTTP2StreamIsAlwaysResetIsNoStorm(t *testing.T) {
 		s, _ := scripted(t, append(slices.Repeat([]func(uint32) []byte{protocolError}, 100), ok200)...)
 		p := patient(t)
 		_, err := s.through(p).RoundTrip(get(t, s.url))
-		require.ErrorContains(t, err, "one new connection after another")
+		require.Error(t, err)
 		assert.Equal(t, 3, attempts(p, policy.Failed))
 		assert.LessOrEqual(t, s.hits.Load(), int64(3*5), "for each attempt, one connection that was open and four new ones")
 	})
 }
 
 func TestPostThatHTTP2TurnedAwayIsResentWithinItsAttempt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s, received := scripted(t, goAway, refusedStream, ok200, refusedStream)
-		p := patient(t, opensAfter(1))
-		assert.Equal(t, 200, statusOf(t, s.through(p), post(t, s.url)))
-		assert.EqualValues(t, 3*len("payment"), received.Load())
-		assert.Equal(t, 1, allAttempts(p))
+	for _, body := range []string{"payment", ""} {
+		synctest.Test(t, func(t *testing.T) {
+			s, received := scripted(t, goAway, refusedStream, ok200)
+			p := patient(t, opensAfter(1))
+			assert.Equal(t, 200, statusOf(t, s.through(p), request(t.Context(), "POST", s.url, strings.NewReader(body))))
+			assert.EqualValues(t, 3*len(body), received.Load())
+			assert.Equal(t, 1, allAttempts(p))
+		})
+	}
+}
 
-		_, err := s.through(p).RoundTrip(post(t, s.url))
-		require.ErrorContains(t, err, "REFUSED_STREAM")
-		assert.EqualValues(t, 3+4, s.hits.Load())
+func TestPostThatHTTP2AlwaysTurnsAwayIsRetriedAndUnsent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := scripted(t, refusedStream)
+		_, err := s.through(patient(t, func(cfg *seawall.Config) { cfg.Timeout.Total = time.Hour })).RoundTrip(post(t, s.url))
+		var failed *seawall.Error
+		require.ErrorAs(t, err, &failed)
+		assert.ErrorContains(t, err, "REFUSED_STREAM")
+		assert.False(t, failed.MaybeSent)
+		assert.Equal(t, 3, failed.Attempts)
+	})
+}
+
+func TestEmptyPostOverHTTP2EndsWithItsCaller(t *testing.T) {
+	s := http2TLS.serve(t, hanging)
+	client := &http.Client{Transport: s.through(patient(t)), Timeout: 20 * time.Millisecond}
+	_, err := client.Do(request(t.Context(), "POST", s.url, nil))
+	assert.True(t, os.IsTimeout(err), err)
+}
+
+// A brittle connection fails every write once it is broken, and no read notices.
+type brittle struct {
+	net.Conn
+	broken atomic.Bool
+}
+
+func (c *brittle) Write(p []byte) (int, error) {
+	if c.broken.Load() {
+		return 0, &net.OpError{Op: "write", Err: syscall.EPIPE}
+	}
+	return c.Conn.Write(p)
+}
+
+func TestPostIsResentWhenAnIdleConnectionTookNoneOfIt(t *testing.T) {
+	for _, on := range []protocol{http1, http1TLS} {
+		for name, req := range map[string]func(url string) *http.Request{
+			"with a body":    func(url string) *http.Request { return post(t, url) },
+			"with none":      func(url string) *http.Request { return request(t.Context(), "POST", url, nil) },
+			"keyed and once": func(url string) *http.Request { return seawallhttp.AtMostOnce(keyed(post(t, url))) },
+		} {
+			s, conns := on.serve(t, echoing), make(chan *brittle, 2)
+			s.base.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+				c := &brittle{Conn: conn}
+				conns <- c
+				return c, err
+			}
+			fetch(t, s.base, get(t, s.url))
+			(<-conns).broken.Store(true)
+			noRetries := pipelineOf(t, seawall.Config{})
+			assert.Equal(t, 200, statusOf(t, seawallhttp.NewTransport(copying(s.base), noRetries), req(s.url)), name)
+			assert.EqualValues(t, 2, s.hits.Load(), name)
+		}
+	}
+}
+
+func TestRequestMarkedOnceLooksAsItDoesFromAPlainClientAndIsNotReplayed(t *testing.T) {
+	onEachProtocol(t, func(t *testing.T, on protocol) {
+		describing := func(w http.ResponseWriter, r *http.Request) {
+			r.Header.Del(seawallhttp.TimeoutHeader)
+			fmt.Fprint(w, r.ContentLength, r.TransferEncoding, r.Header)
+		}
+		for _, c := range []struct{ method, body string }{{"POST", ""}, {"POST", "payment"}, {"GET", ""}, {"DELETE", ""}} {
+			s := on.serve(t, inTurn(describing, describing, resetting))
+			req := func() *http.Request { return keyed(request(t.Context(), c.method, s.url, strings.NewReader(c.body))) }
+			_, plain := fetch(t, s.base, req())
+			_, ours := fetch(t, s.through(patient(t)), seawallhttp.AtMostOnce(req()))
+			assert.Equal(t, plain, ours)
+
+			_, err := s.through(patient(t)).RoundTrip(seawallhttp.AtMostOnce(req()))
+			require.Error(t, err)
+			assert.NotErrorIs(t, err, context.Canceled)
+			assert.EqualValues(t, 3, s.hits.Load(), c)
+		}
 	})
 }
 

@@ -98,7 +98,7 @@ func TestDialErrorFromABaseThatDoesNotTraceProvesNothing(t *testing.T) {
 }
 
 func TestOnlySafeRequestsAreResent(t *testing.T) {
-	keyed := func(name string, values ...string) func(*http.Request) *http.Request {
+	withKey := func(name string, values ...string) func(*http.Request) *http.Request {
 		return func(req *http.Request) *http.Request { req.Header[name] = values; return req }
 	}
 	asIs := func(req *http.Request) *http.Request { return req }
@@ -109,10 +109,10 @@ func TestOnlySafeRequestsAreResent(t *testing.T) {
 	}{
 		"GET": {"GET", asIs, 3}, "PUT": {"PUT", asIs, 3}, "DELETE": {"DELETE", asIs, 3}, "OPTIONS": {"OPTIONS", asIs, 3},
 		"PATCH": {"PATCH", asIs, 1}, "unknown method": {"LOCK", asIs, 1},
-		"key":          {"POST", keyed("Idempotency-Key", "k"), 3},
-		"X key":        {"PATCH", keyed("X-Idempotency-Key", "k"), 3},
-		"unsent key":   {"POST", keyed("Idempotency-Key"), 3},
-		"empty key":    {"POST", keyed("Idempotency-Key", ""), 1},
+		"key":          {"POST", withKey("Idempotency-Key", "k"), 3},
+		"X key":        {"PATCH", withKey("X-Idempotency-Key", "k"), 3},
+		"unsent key":   {"POST", withKey("Idempotency-Key"), 3},
+		"empty key":    {"POST", withKey("Idempotency-Key", ""), 1},
 		"marked safe":  {"POST", seawallhttp.Idempotent, 3},
 		"marked once":  {"PUT", seawallhttp.AtMostOnce, 1},
 		"marked twice": {"POST", func(r *http.Request) *http.Request { return seawallhttp.AtMostOnce(seawallhttp.Idempotent(r)) }, 1},
@@ -293,13 +293,16 @@ func TestRequestThatCanNeverWorkIsTriedOnce(t *testing.T) {
 	}{
 		"certificate":                   {get(t, secure.url), policy.Failed},
 		"does not look like a TLS":      {get(t, strings.Replace(plain.url, "http", "https", 1)), policy.Failed},
-		`value for "Authorization"`:     {edited(func(r *http.Request) { r.Header.Set("Authorization", "a\nb") }), policy.Denied},
-		"invalid header field name":     {edited(func(r *http.Request) { r.Header.Set("a b", "c") }), policy.Denied},
-		"invalid method":                {edited(func(r *http.Request) { r.Method = "a b" }), policy.Denied},
-		`protocol scheme "ftp"`:         {edited(func(r *http.Request) { r.URL.Scheme = "ftp" }), policy.Denied},
-		"no Host":                       {edited(func(r *http.Request) { r.URL.Host = "" }), policy.Denied},
-		"control character":             {edited(func(r *http.Request) { r.URL.RawQuery = "\n" }), policy.Denied},
-		"ContentLength=9 with Body len": {edited(func(r *http.Request) { r.ContentLength, r.Host = 9, "h" }), policy.Denied},
+		`value for "Authorization"`:     {edited(func(r *http.Request) { r.Header.Set("Authorization", "a\nb") }), policy.Ignored},
+		"invalid header field name":     {edited(func(r *http.Request) { r.Header.Set("a b", "c") }), policy.Ignored},
+		"invalid method":                {edited(func(r *http.Request) { r.Method = "a b" }), policy.Ignored},
+		`protocol scheme "ftp"`:         {edited(func(r *http.Request) { r.URL.Scheme = "ftp" }), policy.Ignored},
+		"no Host":                       {edited(func(r *http.Request) { r.URL.Host = "" }), policy.Ignored},
+		"invalid Trailer key":           {edited(func(r *http.Request) { r.ContentLength, r.Trailer = -1, http.Header{"Content-Length": nil} }), policy.Ignored},
+		"idna: invalid label":           {edited(func(r *http.Request) { r.Host = "xn--ü" }), policy.Ignored},
+		"invalid port":                  {edited(func(r *http.Request) { r.URL.Host = "127.0.0.1:99999" }), policy.Ignored},
+		"control character":             {edited(func(r *http.Request) { r.URL.RawQuery = "\n" }), policy.Ignored},
+		"ContentLength=9 with Body len": {edited(func(r *http.Request) { r.ContentLength, r.Host = 9, "h" }), policy.Ignored},
 	} {
 		p := patient(t)
 		_, err := plain.through(p).RoundTrip(c.req)
@@ -321,7 +324,7 @@ func TestRequestThatHTTP2CannotCarryIsTriedOnce(t *testing.T) {
 		req.Header.Set(key, value)
 		_, err := s.through(p).RoundTrip(req)
 		require.Error(t, err, key)
-		assert.Equal(t, 1, attempts(p, policy.Denied), key)
+		assert.Equal(t, 1, attempts(p, policy.Ignored), key)
 	}
 }
 

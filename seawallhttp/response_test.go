@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -91,7 +92,7 @@ func TestRetryAfterIsHonouredWhereItFits(t *testing.T) {
 		"3": 3 * time.Second, date(http.TimeFormat): 7 * time.Second, date(time.ANSIC): 7 * time.Second,
 		date("Monday, 02-Jan-06 15:04:05 GMT"): 7 * time.Second,
 		"86400":                                never, "9223372037": never, strings.Repeat("9", 1000): never, "Fri, 31 Dec 9999 23:59:59 GMT": never,
-		"0": atOnce, "-5": atOnce, "1.5": atOnce, "soon": atOnce, "Mon, 01 Jan 1900 00:00:00 GMT": atOnce,
+		"0": atOnce, "-5": atOnce, "1.5": 1500 * time.Millisecond, "1.5.1": atOnce, "1e3": atOnce, "NaN": atOnce, "soon": atOnce, "Mon, 01 Jan 1900 00:00:00 GMT": atOnce,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			// The server's clock is ten years behind ours.
@@ -204,7 +205,10 @@ func TestStallTimeoutBoundsOneReadAndNotTheReader(t *testing.T) {
 			time.Sleep(24 * time.Hour)
 			_, err = io.ReadAll(resp.Body)
 			assert.Equal(t, c.stalls, errors.Is(err, timeout.ErrExceeded), "%+v: %v", c, err)
-			assert.Equal(t, c.stalls, err != nil, c)
+			if assert.Equal(t, c.stalls, err != nil, c) && c.stalls {
+				assert.True(t, os.IsTimeout(err))
+				assert.Regexp(t, `Transport\.(StallTimeout of 1m0s|StreamStallTimeout of 1s) exceeded`, err.Error())
+			}
 		})
 	}
 }
@@ -229,7 +233,7 @@ func TestEachPhaseHasItsTimeout(t *testing.T) {
 			start := time.Now()
 			_, err := transport.RoundTrip(request(t.Context(), "POST", s.url, io.LimitReader(filler{}, 1<<20)))
 			require.ErrorIs(t, err, timeout.ErrExceeded)
-			assert.ErrorContains(t, err, phase)
+			assert.Regexp(t, phase+`.*: Transport\.(ConnectTimeout of 1s|SendTimeout of 2s|FirstByteTimeout of 4s) exceeded`, err.Error())
 			assert.Equal(t, took, time.Since(start).Round(time.Second), "only a POST that was still connecting is retried")
 		})
 	}

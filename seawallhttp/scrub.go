@@ -31,6 +31,9 @@ type scrubbedError struct {
 func (e *scrubbedError) Error() string { return e.text }
 func (e *scrubbedError) Unwrap() error { return e.err }
 
+// Timeout is for [os.IsTimeout], which does not unwrap.
+func (e *scrubbedError) Timeout() bool { return isTimeout(e.err) }
+
 // scrub returns err, with a text that holds no query, password or body, and no
 // value of the header that was sent.
 func scrub(err error, sent http.Header) error {

@@ -18,8 +18,8 @@ const defaultStallTimeout = time.Minute
 // A Transport is an [http.RoundTripper] that sends requests through a Pipeline.
 // Set its fields before its first request; it is then safe for concurrent use.
 //
-// A request is resent only if it never got a connection, or if it is idempotent
-// and its body can be read again. GET, HEAD, OPTIONS, TRACE, PUT and DELETE are
+// A request is resent only if the server cannot have handled it, or if it is
+// idempotent and its body can be read again. GET, HEAD, OPTIONS, TRACE, PUT and DELETE are
 // idempotent, as is a request with an Idempotency-Key or X-Idempotency-Key
 // header; [Idempotent] and [AtMostOnce] say otherwise for one request. The base may
 // get a request that is not safe to resend without its GetBody, so that net/http
@@ -34,13 +34,15 @@ type Transport struct {
 
 	// Prepare runs before each attempt, on a copy of the request that it may
 	// change, to sign it or add a token. Its error fails the attempt as unsent.
-	// By default there is none.
+	// After a redirect to another host its changes are dropped, so that the token
+	// does not follow. By default there is none.
 	Prepare func(*http.Request) error
 
 	// Classify gets each attempt's response or error, and returns nil for a
 	// success, or an error with the marks of package policy. It cannot make an
-	// error a success, nor have a request resent that is not safe to resend. If it
-	// reads the body, it must leave another in its place. The default is [Classify].
+	// error a success. A request that is not safe to resend is resent only if it adds
+	// [policy.Unsent], which promises that the server did nothing. If it reads the
+	// body, it must leave another in its place. The default is [Classify].
 	Classify func(*http.Response, error) error
 
 	// Hedge turns on hedging, as the Pipeline's Config.Hedge describes it, for reads
@@ -74,11 +76,11 @@ func NewTransport(base http.RoundTripper, p *seawall.Pipeline) *Transport {
 	return &Transport{base: base, pipeline: p}
 }
 
-var errNoURL = policy.Permanent(errors.New("seawallhttp: the request has no URL; make it with http.NewRequestWithContext"))
+var errNoURL = policy.Ignore(errors.New("seawallhttp: the request has no URL; make it with http.NewRequestWithContext"))
 
 // RoundTrip implements [http.RoundTripper]. If the last attempt got a response,
-// it returns that and a nil error, whatever the status; see [Check]. A refusal or
-// a failure with no response is a [*seawall.Error].
+// it returns that and a nil error, whatever the status; see [Check]. A refusal, a
+// failure with no response, or [ErrOutcomeUnknown] is a [*seawall.Error].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := call{transport: t, req: req, upload: uploadOf(req)}
 	defer c.upload.closeIfUnused()
@@ -87,45 +89,37 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	marks := marksOf(req)
 	c.once = !marks.mayResend(req) || !c.upload.canRewind()
-	opts := [...]seawall.CallOption{seawall.Discard((*exchange).discard), seawall.WithTimeout(marks.timeout), {}}
+	opts := [...]seawall.CallOption{seawall.Discard((*exchange).discard), seawall.WithTimeout(marks.Timeout), {}}
 	if c.once {
 		opts[2] = seawall.AtMostOnce()
 	}
 
 	var x *exchange
 	var err error
+	var attempts int32
 	if p := t.pipelineFor(req); t.Hedge && !c.once && marks.mayHedge(req) {
-		x, _, err = seawall.HoldHedged(req.Context(), p, c.detached().attempt, opts[:]...)
+		hedged := c.detached()
+		x, _, err = seawall.HoldHedged(req.Context(), p, hedged.attempt, opts[:]...)
+		attempts = hedged.attempts.Load()
 	} else {
 		x, _, err = seawall.Hold(req.Context(), p, c.attempt, opts[:]...)
+		attempts = c.attempts.Load()
 	}
-	if err != nil && followsWrite(req) {
+	if err != nil && (followsWrite(req) || errors.Is(err, ErrOutcomeUnknown)) {
 		err = afterWrite(err)
 	}
 	if x == nil {
 		return nil, err
 	}
 	resp := x.deliver(req.Context())
-	if resp.Request = req; err != nil || resp.StatusCode >= http.StatusBadRequest {
-		resp.Request = req.WithContext(&verdict{req.Context(), resp, err})
+	if resp.Request = req; err != nil || resp.StatusCode >= http.StatusBadRequest || attempts > 1 {
+		resp.Request = req.WithContext(&verdict{req.Context(), resp, err, int(attempts)})
 	}
 	return resp, nil
 }
 
-// followsWrite reports whether a client was redirected to req from a request
-// that must not be sent twice.
-func followsWrite(req *http.Request) bool {
-	for req.Response != nil && req.Response.Request != nil {
-		req = req.Response.Request
-		if marks, body := marksOf(req), uploadOf(req); !marks.mayResend(req) || !body.canRewind() {
-			return true
-		}
-	}
-	return false
-}
-
-// afterWrite makes err the write's own failure, which is how the client's caller
-// sees it. Otherwise a Pipeline further out would repeat the write, or fail it over.
+// afterWrite makes err the failure of a write that may have taken effect.
+// Otherwise a Pipeline further out would repeat the write, or fail it over.
 func afterWrite(err error) error {
 	failed, ok := errors.AsType[*seawall.Error](err)
 	if !ok {

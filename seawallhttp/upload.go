@@ -46,10 +46,14 @@ func (u *upload) lend(req *http.Request) (l *loan, err error) {
 		err = policy.NoRetry(fmt.Errorf("seawallhttp: cannot resend the body: %w", http.ErrBodyReadAfterClose))
 	default:
 		if req.Body, err = u.getBody(); err != nil {
-			err = policy.NoRetry(fmt.Errorf("seawallhttp: GetBody: %w", scrub(err, nil)))
+			err = errGetBody(err)
 		}
 	}
 	return l, err
+}
+
+func errGetBody(err error) error {
+	return policy.Ignore(fmt.Errorf("seawallhttp: GetBody: %w", scrub(err, nil)))
 }
 
 // A loan is one attempt's use of a body that can be read only once. It puts off
@@ -104,7 +108,7 @@ func (u *upload) settle(l *loan, err error, unsent bool) error {
 		l.body.Close()
 	}
 	if l.body.broken.Load() { // No fallback can supply the rest.
-		return policy.Permanent(err)
+		return policy.Ignore(err)
 	}
 	return policy.NoRetry(err)
 }

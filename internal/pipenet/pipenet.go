@@ -13,7 +13,9 @@ import (
 func Serve(handler http.Handler) (transport *http.Transport, stop func()) {
 	open, shut := context.WithCancel(context.Background())
 	l := &listener{conns: make(chan net.Conn), closed: open.Done(), shut: shut}
-	server := &http.Server{Handler: handler}
+	server := &http.Server{Handler: handler, Protocols: new(http.Protocols)}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true) // For a transport that is set to it.
 	go func() { _ = server.Serve(l) }() // It fails only when closed.
 	transport = &http.Transport{DialContext: l.dial, MaxIdleConnsPerHost: 1000}
 	return transport, func() {

@@ -1,0 +1,85 @@
+package seawallhttp
+
+import (
+	"context"
+	"encoding/binary"
+	"net/http"
+
+	"github.com/seawall-go/seawall/timeout"
+)
+
+// Idempotent returns a copy of req that is safe to send twice, even at once,
+// whatever its method. The mark holds only for that method and path, so that it
+// cannot pass to another request.
+//
+// Like the other marks, it stays with the request through WithContext, Clone and
+// redirects, and is never sent.
+func Idempotent(req *http.Request) *http.Request {
+	m := marksOf(req)
+	m.AtMostOnce, m.idempotent = false, targetOf(req)
+	return m.on(req)
+}
+
+// AtMostOnce returns a copy of req that is resent only if the server cannot have
+// handled it, whatever its method and headers.
+func AtMostOnce(req *http.Request) *http.Request {
+	m := marksOf(req)
+	m.AtMostOnce, m.idempotent = true, ""
+	return m.on(req)
+}
+
+// WithTimeout returns a copy of req for which cfg replaces the Pipeline's
+// timeouts, as with [seawall.WithTimeout].
+func WithTimeout(req *http.Request, cfg timeout.Config) *http.Request {
+	m := marksOf(req)
+	m.Timeout = cfg
+	return m.on(req)
+}
+
+// marks are what the user said about one request. They are stored twice: as a
+// path value, which outlasts WithContext and cannot come from the network, and in
+// the context, which outlasts code that builds the request anew.
+type marks struct {
+	fixedMarks
+	idempotent string // The target that is, if any.
+}
+
+// fixedMarks are those that package binary can encode.
+type fixedMarks struct {
+	AtMostOnce bool
+	Timeout    timeout.Config
+}
+
+const marksName = "seawall/marks" // No pattern can have a wildcard of this name.
+
+type marksKey struct{}
+
+func (m *marks) on(req *http.Request) *http.Request {
+	encoded, _ := binary.Append(nil, binary.BigEndian, m.fixedMarks) // It fails only for a type of no fixed size.
+	req = req.Clone(context.WithValue(req.Context(), marksKey{}, *m))
+	req.SetPathValue(marksName, string(encoded)+m.idempotent)
+	return req
+}
+
+func marksOf(req *http.Request) marks {
+	for hop := req; hop != nil; hop = redirectedFrom(hop) {
+		if encoded := hop.PathValue(marksName); encoded != "" {
+			var fixed fixedMarks
+			n, _ := binary.Decode([]byte(encoded), binary.BigEndian, &fixed)
+			return marks{fixed, encoded[n:]}
+		}
+	}
+	m, _ := req.Context().Value(marksKey{}).(marks)
+	return m
+}
+
+func targetOf(req *http.Request) string {
+	if req.URL == nil {
+		return ""
+	}
+	return req.Method + " " + req.URL.Path
+}
+
+func (m *marks) vouchFor(req *http.Request) bool {
+	return m.idempotent != "" && m.idempotent == targetOf(req)
+}

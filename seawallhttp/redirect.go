@@ -1,0 +1,72 @@
+package seawallhttp
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// redirectedFrom returns the request whose response sent a client to req, or nil.
+func redirectedFrom(req *http.Request) *http.Request {
+	if req.Response == nil {
+		return nil
+	}
+	return req.Response.Request
+}
+
+// followsWrite reports whether a client was redirected to req from a request
+// that must not be sent twice.
+func followsWrite(req *http.Request) bool {
+	for req = redirectedFrom(req); req != nil; req = redirectedFrom(req) {
+		if marks, body := marksOf(req), uploadOf(req); !marks.mayResend(req) || !body.canRewind() {
+			return true
+		}
+	}
+	return false
+}
+
+// leftItsHost reports whether a redirect on the way to req led away from the host
+// that the caller asked for. A redirect back does not undo that, since the other
+// host chose its path.
+func leftItsHost(req *http.Request) bool {
+	origin := req
+	for origin.Response != nil {
+		if origin = redirectedFrom(origin); origin == nil {
+			return true
+		}
+	}
+	for hop := req; hop != origin; hop = redirectedFrom(hop) {
+		if !sharesCredentials(origin.URL, hop.URL) {
+			return true
+		}
+	}
+	return false
+}
+
+// sharesCredentials is net/http's rule, the same host or a subdomain, except that
+// it refuses another port and the loss of TLS too.
+func sharesCredentials(from, to *url.URL) bool {
+	if portOf(from) != portOf(to) || from.Scheme == "https" && to.Scheme != "https" {
+		return false
+	}
+	domain, host := strings.ToLower(from.Hostname()), strings.ToLower(to.Hostname())
+	isAddress := strings.ContainsAny(host, ":%") // The zone of an IPv6 address can be any text.
+	return host == domain || !isAddress && strings.HasSuffix(host, "."+domain)
+}
+
+// portOf is empty for the scheme's own port.
+func portOf(u *url.URL) string {
+	if port := u.Port(); u.Scheme+port != "http80" && u.Scheme+port != "https443" {
+		return port
+	}
+	return ""
+}
+
+// withoutEffect returns a copy of req through which req cannot be changed or read.
+func withoutEffect(req *http.Request) *http.Request {
+	spare := req.Clone(req.Context())
+	if spare.Body != nil {
+		spare.Body = http.NoBody
+	}
+	return spare
+}

@@ -1,0 +1,56 @@
+package seawallhttp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/seawall-go/seawall/policy"
+)
+
+// ErrOutcomeUnknown is the error of a write that was resent and then refused,
+// although an earlier copy may have taken effect, and may be the very cause of the
+// refusal. Ask the dependency what happened before you report a failure.
+var ErrOutcomeUnknown = errors.New("the outcome is unknown, because an earlier copy of the request may have taken effect")
+
+// A first copy that outlasted its attempt needs more than the usual backoff to finish.
+const waitForFirstCopy = time.Second
+
+// unknownOutcome returns the error that takes the place of x's failed response,
+// or nil if that response is the real answer.
+func (c *call) unknownOutcome(x *exchange) error {
+	if c.once || onlyReads(c.req) {
+		return nil
+	}
+	_, keyed := idempotencyKey(&x.req)
+	resentByBase := keyed && x.progress.conns.Load() > 1
+	if c.attempts.Load()-c.harmless.Load() < 2 && !resentByBase {
+		return nil
+	}
+	var unsettled, mayPass bool
+	switch x.resp.StatusCode {
+	case http.StatusConflict, http.StatusLocked, http.StatusTooEarly:
+		// With a key, the server has the real answer once the first copy is done.
+		unsettled, mayPass = true, keyed
+	case http.StatusPreconditionFailed:
+		unsettled = true
+	case http.StatusNotFound, http.StatusGone:
+		unsettled = c.req.Method == http.MethodDelete
+	// The server did not look at the key, and a caller told no would try a new one.
+	case http.StatusUnauthorized, http.StatusForbidden:
+		unsettled = keyed
+	case http.StatusTooManyRequests:
+		unsettled, mayPass = keyed, true
+	}
+	if !unsettled {
+		return nil
+	}
+	// The status is only text, so that no caller takes it for the answer.
+	err := policy.Conflict(fmt.Errorf("%w: the resend got %s", ErrOutcomeUnknown, (&ResponseError{x.resp.StatusCode}).Error()))
+	if !mayPass || retryAdvice(x.resp.Header) == "false" || isShed(x.resp.Header) {
+		return policy.NoRetry(err)
+	}
+	return policy.RetryAfter(err, cmp.Or(waitAskedBy(x.resp), waitForFirstCopy))
+}

@@ -1,0 +1,156 @@
+package seawallhttp_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/seawallhttp"
+)
+
+func keyed(req *http.Request) *http.Request {
+	req.Header.Set("Idempotency-Key", "order-7")
+	return req
+}
+
+// charging takes so long over a payment, and refuses copies of it meanwhile.
+func charging(takes time.Duration) http.HandlerFunc {
+	var begun, done atomic.Bool
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if !begun.Swap(true) {
+			time.Sleep(takes)
+			done.Store(true)
+		}
+		if !done.Load() {
+			w.WriteHeader(http.StatusConflict)
+		}
+	}
+}
+
+func TestKeyedPostThatMeetsItsFirstCopyGetsTheRealAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, charging(11*time.Second))
+		resp, _ := fetch(t, s.through(pipelineOf(t, seawall.Defaults())), keyed(post(t, s.url)))
+		assert.Equal(t, 200, resp.StatusCode)
+	})
+}
+
+func TestKeyedPostWhoseFirstCopyGoesOnIsNeitherDeniedNorSentElsewhere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, charging(time.Minute))
+		defer time.Sleep(time.Minute)
+		client := &http.Client{Transport: s.through(pipelineOf(t, seawall.Defaults()))}
+		_, err := seawall.DoOr(t.Context(), patient(t), func(ctx context.Context) (*http.Response, error) {
+			return seawallhttp.Check(client.Do(keyed(post(t, s.url)).WithContext(ctx)))
+		}, seawall.Failover(patient(t), func(context.Context) (*http.Response, error) {
+			t.Error("a second provider was asked")
+			return nil, nil
+		}))
+		require.ErrorIs(t, err, seawallhttp.ErrOutcomeUnknown)
+		assert.ErrorContains(t, err, "409")
+		assert.NotErrorAs(t, err, new(*seawallhttp.ResponseError))
+		assert.NotEqual(t, policy.Denied, policy.Judge(t.Context(), err).Outcome)
+		assert.EqualValues(t, 3, s.hits.Load())
+	})
+}
+
+func TestRefusalOfAResendIsFinalOnlyIfNoFirstCopyCanExplainIt(t *testing.T) {
+	for _, c := range []struct {
+		method  string
+		key     bool
+		first   http.HandlerFunc
+		then    int
+		unknown bool
+	}{
+		{"DELETE", false, hanging, 404, true},
+		{"DELETE", false, answering(504), 410, true},
+		{"PUT", false, resetting, 412, true},
+		{"PUT", false, answering(502), 409, true},
+		{"POST", true, hanging, 401, true},
+		{"POST", true, hanging, 429, true},
+		{"POST", true, hanging, 402, false},
+		{"POST", true, answering(429), 409, false},
+		{"POST", true, answering(409), 409, false},
+		{"DELETE", false, answering(429), 404, false},
+		{"PUT", false, hanging, 404, false},
+		{"PUT", false, hanging, 400, false},
+		{"GET", false, hanging, 404, false},
+		{"GET", false, hanging, 412, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s, p := inMemory(t, inTurn(c.first, answering(c.then))), patient(t, attemptsOf(time.Second))
+			req := request(t.Context(), c.method, s.url, nil)
+			if c.key {
+				req = keyed(req)
+			}
+			_, err := seawallhttp.Check(s.through(p).RoundTrip(req))
+			assert.Equal(t, c.unknown, errors.Is(err, seawallhttp.ErrOutcomeUnknown), "%+v: %v", c, err)
+			failed, isAnswer := errors.AsType[*seawallhttp.ResponseError](err)
+			assert.Equal(t, !c.unknown, isAnswer && failed.StatusCode == c.then, "%+v: %v", c, err)
+			assert.Zero(t, inFlight(p))
+		})
+	}
+}
+
+func TestDeleteWhoseFirstAttemptGotNoConnectionHasItsRealAnswer(t *testing.T) {
+	s := http1.serve(t, answering(404))
+	s.failDials(func(dial int64) bool { return dial == 1 })
+	assert.Equal(t, 404, statusOf(t, s.through(patient(t)), request(t.Context(), "DELETE", s.url, nil)))
+}
+
+func TestKeyedPostThatNetHTTPResentIsNotDenied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, inTurn(answering(200), resetting, answering(409), answering(201)))
+		fetch(t, s.base, get(t, s.url))
+		synctest.Wait()
+		resp, _ := fetch(t, s.through(patient(t)), keyed(post(t, s.url)))
+		assert.Equal(t, 201, resp.StatusCode)
+		assert.Equal(t, 2, seawallhttp.Attempts(resp))
+	})
+}
+
+func TestHedgeThatMeetsItsFirstCopyDoesNotWin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, charging(time.Second))
+		transport := s.through(patient(t, hedging))
+		transport.Hedge = true
+		assert.Equal(t, 200, statusOf(t, transport, seawallhttp.Idempotent(keyed(post(t, s.url)))))
+	})
+}
+
+func TestClassifyCanCallADeletesNotFoundASuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, inTurn(resetting, answering(404)))
+		transport := s.through(patient(t))
+		transport.Classify = func(resp *http.Response, err error) error {
+			if err == nil && resp.StatusCode == http.StatusNotFound && resp.Request.Method == http.MethodDelete {
+				return nil
+			}
+			return seawallhttp.Classify(resp, err)
+		}
+		assert.Equal(t, 404, statusOf(t, transport, request(t.Context(), "DELETE", s.url, nil)))
+	})
+}
+
+func TestAttemptsSaysHowManyAResponseTook(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, inTurn(answering(200), answering(502), answering(200), answering(502)))
+		for _, want := range []int{1, 2, 3} {
+			resp, err := (&http.Client{Transport: s.through(patient(t)), Timeout: time.Minute}).Get(s.url)
+			require.NoError(t, err)
+			assert.Equal(t, want, seawallhttp.Attempts(resp))
+			resp.Body.Close()
+		}
+		resp, _ := fetch(t, s.base, get(t, s.url))
+		assert.Equal(t, 1, seawallhttp.Attempts(resp))
+	})
+}
