@@ -75,10 +75,10 @@ func (t *Transport) leaveIfSilent(caller context.Context, x *exchange, err error
 }
 
 func waitedInVain(caller context.Context, x *exchange, err error) bool {
-	if caller.Err() == nil {
-		return isTimeout(err) || errors.Is(context.Cause(x.req.Context()), timeout.ErrExceeded)
+	if deadline, ok := caller.Deadline(); ok && time.Until(deadline) <= 0 {
+		return x.allowed >= shortestSilence
 	}
-	return x.allowed >= shortestSilence && errors.Is(context.Cause(caller), context.DeadlineExceeded)
+	return caller.Err() == nil && (isTimeout(err) || errors.Is(context.Cause(x.req.Context()), timeout.ErrExceeded))
 }
 
 // retire keeps new requests off conn, and lets those on it finish: they may be
