@@ -28,7 +28,8 @@ type attempt struct {
 	refusal policy.Refusal
 	result  policy.Result
 	err     error
-	held    *Attempt // Set while Hold keeps the attempt's context.
+	gained  time.Duration // What Progress added to its deadline.
+	held    *Attempt      // Set while Hold keeps the attempt's context.
 }
 
 // mayStart checks the kill switch and the total timeout.

@@ -79,6 +79,9 @@ func (c *call) note(ctx context.Context, a *attempt) {
 		c.stop(ctx, a.refusal, a.err)
 		return
 	}
+	if a.gained > 0 && a.result.Retryable() { // Then no hedge is left to read it.
+		c.deadlines.End = c.deadlines.End.Later(a.gained, c.deadlines.Latest)
+	}
 	c.attempts++
 	c.maybeSent = c.maybeSent || !a.result.Unsent
 	if outcome := a.result.Outcome; outcome == policy.Canceled || outcome == policy.Expired {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -16,6 +17,7 @@ type Attempt struct {
 	cancel   context.CancelCauseFunc
 	timer    *time.Timer
 	deadline time.Time
+	latest   deadline.Deadline
 
 	mu       sync.Mutex
 	attempt  attempt       // A copy, which owns the permits.
@@ -30,7 +32,7 @@ type Attempt struct {
 // runHeld calls fn with a context that a timer ends, because a timer can be
 // stopped when the dependency answers and a deadline cannot.
 func (c *call) runHeld(a *attempt, fn func(context.Context) error) error {
-	held, ctx := &Attempt{attempt: *a, cancel: func(error) {}}, a.ctx
+	held, ctx := &Attempt{attempt: *a, latest: c.deadlines.Latest, cancel: func(error) {}}, a.ctx
 	a.held = held
 	if a.deadline.At != clock.Never {
 		held.deadline = c.deadlines.Time(a.deadline)
@@ -42,7 +44,7 @@ func (c *call) runHeld(a *attempt, fn func(context.Context) error) error {
 		}
 	}
 	if err := fn(ctx); err != nil {
-		return held.explain(err)
+		return held.explain(a, err)
 	}
 	return nil
 }
@@ -70,6 +72,13 @@ func (a *attempt) finishHeld() {
 func (a *Attempt) expire() {
 	a.mu.Lock()
 	after, inForce := a.after, a.latency == 0 && !a.released
+	if after == nil && inForce && a.attempt.gained > 0 {
+		left := a.attempt.deadline.Left(clock.Now())
+		if inForce = a.attempt.deadline.IsOurs(); inForce && left > 0 {
+			inForce = false
+			a.timer.Reset(left)
+		}
+	}
 	a.mu.Unlock()
 	if after != nil {
 		after()
@@ -79,9 +88,10 @@ func (a *Attempt) expire() {
 }
 
 // explain says so if our deadline caused err. After an answer it no longer applies.
-func (a *Attempt) explain(err error) error {
+func (a *Attempt) explain(original *attempt, err error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	original.start, original.gained = a.attempt.start, a.attempt.gained
 	if a.latency > 0 {
 		return err
 	}
@@ -98,6 +108,20 @@ func (a *Attempt) Number() int { return a.attempt.number }
 // Deadline returns when the dependency must have begun to answer: the earliest
 // of the caller's, the total and the attempt deadline. It is false for none.
 func (a *Attempt) Deadline() (time.Time, bool) { return a.deadline, !a.deadline.IsZero() }
+
+// Progress says that the request is still on its way, as when an upload has moved.
+// The time so far then counts toward no timeout of the Pipeline, and not as
+// latency. The caller's deadline still holds, and [Attempt.Deadline] does not change.
+func (a *Attempt) Progress() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	at, now := &a.attempt, clock.Now()
+	if a.latency > 0 || a.released || now >= at.deadline.At {
+		return
+	}
+	spent := now.Sub(at.start)
+	at.start, at.gained, at.deadline = now, at.gained+spent, at.deadline.Later(spent, a.latest)
+}
 
 // Answered says that a good answer has begun. The timeouts end, and the policies
 // count a success, with its latency. Returning nil does the same, so call it

@@ -1,6 +1,7 @@
 package seawallhttp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -164,6 +165,38 @@ func (b *body) hasStalled() bool {
 	}
 	b.stalled = true
 	return true
+}
+
+// An emptyBody waits for the trailers of a response that has no content.
+type emptyBody struct {
+	*body
+	from, to *http.Response
+	done     chan struct{}
+	err      error
+}
+
+// withTrailersToCome reads b to its end in the background, so that its permits come
+// back even if nobody closes it. That writes to resp, so the caller gets a copy.
+func withTrailersToCome(resp *http.Response, b *body) *http.Response {
+	e := &emptyBody{body: b, from: resp, to: new(*resp), done: make(chan struct{})}
+	e.to.Body, e.to.Trailer = e, resp.Trailer.Clone()
+	go func() {
+		defer close(e.done)
+		defer b.Close()
+		_, e.err = io.Copy(io.Discard, b)
+	}()
+	return e.to
+}
+
+func (e *emptyBody) Read([]byte) (int, error) {
+	<-e.done
+	e.to.Trailer = e.from.Trailer
+	return 0, cmp.Or(e.err, io.EOF)
+}
+
+func (e *emptyBody) Close() error {
+	e.release(nil) // This ends the read.
+	return nil
 }
 
 // An upgradedBody is the connection that a 101 response hands over.

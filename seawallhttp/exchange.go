@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -66,6 +67,7 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 	if err := t.prepare(req); err != nil {
 		return nil, c.upload.settle(loan, c.unsent(scrub(classifyError(err), req.Header)), true)
 	}
+	reportProgress(req, a)
 
 	if c.once {
 		x.resp, err = t.sendOnce(req, a)
@@ -218,14 +220,23 @@ func (x *exchange) deliver(caller context.Context) *http.Response {
 		b.upgraded = true
 		b.start(caller)
 		resp.Body = upgradedBody{b, conn}
-	case x.isEmpty(): // Callers often leave such a body unclosed.
-		b.Close()
-		resp.Body = http.NoBody
-	default:
+	case !x.isEmpty():
 		b.start(caller)
 		resp.Body = b
+	case x.mayHaveTrailers():
+		b.start(caller)
+		return withTrailersToCome(resp, b)
+	default: // Callers often leave an empty body unclosed.
+		b.Close()
+		resp.Body = http.NoBody
 	}
 	return resp
+}
+
+// HTTP/2 can send trailers that it did not declare. For a stream that has ended,
+// net/http gives a body of a type that holds nothing.
+func (x *exchange) mayHaveTrailers() bool {
+	return x.resp.ProtoMajor >= 2 && reflect.TypeOf(x.resp.Body).Size() > 0
 }
 
 func (x *exchange) isEmpty() bool {

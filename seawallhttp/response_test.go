@@ -377,3 +377,25 @@ func TestCloseIdleConnectionsReachesTheBase(t *testing.T) {
 	fetch(t, transport, get(t, s.url))
 	assert.EqualValues(t, 2, s.conns.Load())
 }
+
+func TestEmptyHTTP2BodyKeepsUndeclaredTrailersAndNeedsNoClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := inMemoryHTTP2(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", "0")
+			flush(w, "")
+			time.Sleep(time.Second)
+			w.Header().Set(http.TrailerPrefix+"Outcome", "stored")
+		})
+		p := patient(t)
+		resp, _ := fetch(t, s.through(p), get(t, s.url))
+		assert.Equal(t, "stored", resp.Trailer.Get("Outcome"))
+
+		resp, err := s.through(p).RoundTrip(get(t, s.url))
+		require.NoError(t, err)
+		time.Sleep(2 * time.Second)
+		assert.Zero(t, inFlight(p))
+		_, err = io.ReadAll(resp.Body)
+		require.NoError(t, err)
+		assert.Equal(t, "stored", resp.Trailer.Get("Outcome"))
+	})
+}

@@ -25,8 +25,9 @@ const defaultStallTimeout = time.Minute
 // get a request that is not safe to resend without its GetBody, so that net/http
 // cannot resend it either.
 //
-// The Pipeline's timeouts end when the response's headers arrive. Its permits
-// are held until the body ends or is closed, or the request's context ends.
+// The Pipeline's timeouts restart whenever an upload moves, and end when the
+// response's headers arrive. Its permits are held until the body ends or is
+// closed, or the request's context ends.
 type Transport struct {
 	// Route picks the Pipeline for a request; see [Pool]. By default, and where
 	// it returns nil, that is the one given to [NewTransport].

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -54,6 +55,41 @@ func (u *upload) lend(req *http.Request) (l *loan, err error) {
 
 func errGetBody(err error) error {
 	return policy.Ignore(fmt.Errorf("seawallhttp: GetBody: %w", scrub(err, nil)))
+}
+
+// A body in memory that is no larger goes out in one write.
+const uploadStep = 32 << 10
+
+// reportProgress has each step of req's upload restart the timeouts of a.
+func reportProgress(req *http.Request, a *seawall.Attempt) {
+	_, inMemory := req.Body.(io.WriterTo)
+	if req.Body == nil || req.Body == http.NoBody || inMemory && req.ContentLength > 0 && req.ContentLength <= uploadStep {
+		return
+	}
+	req.Body = &movingBody{req.Body, a}
+	if getBody := req.GetBody; getBody != nil {
+		req.GetBody = func() (io.ReadCloser, error) {
+			body, err := getBody()
+			if err != nil {
+				return nil, err
+			}
+			return &movingBody{body, a}, nil
+		}
+	}
+}
+
+// A movingBody is read again only when the connection has taken the last step.
+type movingBody struct {
+	io.ReadCloser
+	attempt *seawall.Attempt
+}
+
+func (b *movingBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p[:min(len(p), uploadStep)]) // HTTP/2 would take up to 512 KiB.
+	if n > 0 || err == io.EOF {
+		b.attempt.Progress()
+	}
+	return n, err
 }
 
 // A loan is one attempt's use of a body that can be read only once. It puts off

@@ -55,6 +55,17 @@ func (d Deadline) Within(now clock.Instant, timeout time.Duration, source Source
 	return d
 }
 
+// Later returns d moved by the given time, but not past latest.
+func (d Deadline) Later(by time.Duration, latest Deadline) Deadline {
+	if d.At == clock.Never {
+		return d
+	}
+	if d.At = d.At.Add(by); d.At >= latest.At {
+		return latest
+	}
+	return d
+}
+
 // Limits are the settings that bound a whole call. A zero field sets no limit.
 type Limits struct {
 	Total, Reserve time.Duration
@@ -64,7 +75,9 @@ type Limits struct {
 // A Call holds the deadlines of one call.
 type Call struct {
 	// End is the earliest of the caller's deadline and our limits.
-	End    Deadline
+	End Deadline
+	// Latest is the caller's deadline, less any share or reserve. End never moves past it.
+	Latest Deadline
 	caller clock.Instant
 	wall   clock.Wall
 }
@@ -86,7 +99,7 @@ func (c *Call) Start(ctx context.Context, limits Limits) (now clock.Instant) {
 			c.End = c.End.Within(now, max(left-time.Duration(float64(left)*(1-limits.Share)), 1), Share)
 		}
 	}
-	c.End = c.End.Within(now, limits.Total, Total)
+	c.Latest, c.End = c.End, c.End.Within(now, limits.Total, Total)
 	return now
 }
 
