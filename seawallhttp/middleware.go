@@ -11,6 +11,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/internal/disarm"
+	"github.com/seawall-go/seawall/internal/server"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 )
@@ -21,8 +22,8 @@ import (
 // Retry-After and [ShedHeader]. An admitted one runs the handler once, whatever
 // p's Retry and Hedge say, and a 5xx or a panic counts as its failure. If the
 // handler fails after a call made with its request's context was shed, the
-// response carries ShedHeader too. A failure does not count against p if the
-// request's body broke, or took most of the time to arrive.
+// response carries ShedHeader too. A handler's own 429 counts for nothing, and
+// nor does a failure after the request's body broke, or took most of the time to arrive.
 //
 // The request's context has the earlier of p's deadline and the one that the
 // caller sent, until the handler starts to respond; a stream then runs for as long
@@ -41,20 +42,11 @@ func Middleware(p *seawall.Pipeline) func(http.Handler) http.Handler {
 	}
 }
 
-// A hurry is the deadline that a caller sent. To the Pipeline its passing is the
-// caller leaving, which counts for nothing, and not a timeout, which might.
-type hurry struct {
-	deadline time.Time
-	leave    context.CancelFunc // Nil if the caller sent none.
-	leaving  *time.Timer
-}
-
-// A visit is an admitted request's passage through the handler.
+// A visit is an admitted request's way through the handler.
 type visit struct {
-	hurry
+	server.Request
 	writer  writer
 	req     http.Request
-	watch   policy.ShedWatch
 	attempt *seawall.Attempt
 	timed   *disarm.Context // Set if the handler has a deadline.
 	status  int             // Zero until the handler starts to respond.
@@ -63,22 +55,19 @@ type visit struct {
 var errRanAlready = policy.NoRetry(errors.New("seawallhttp: the handler has run already"))
 
 func serve(p *seawall.Pipeline, next http.Handler, w http.ResponseWriter, r *http.Request) {
-	var h hurry
-	caller := r.Context()
-	if limit := timeoutIn(r.Header); limit > 0 {
-		caller, h.leave = context.WithCancel(caller)
-		defer h.leave()
-		h.deadline, h.leaving = time.Now().Add(limit), time.AfterFunc(limit, h.leave)
-		defer h.leaving.Stop()
-	}
+	guarded, caller := server.Begin(r.Context(), timeoutIn(r.Header))
+	defer caller.End()
 	var v *visit
-	_, attempt, err := seawall.Hold(caller, p, func(_ context.Context, a *seawall.Attempt) (none struct{}, _ error) {
+	_, attempt, err := seawall.Hold(guarded, p, func(ctx context.Context, a *seawall.Attempt) (none struct{}, _ error) {
 		if v != nil { // Only a Classify that drops marks leads here.
 			return none, errRanAlready
 		}
-		v = &visit{hurry: h, attempt: a}
+		v = &visit{Request: server.Request{Caller: caller}, attempt: a}
 		v.writer = writer{w, v}
-		return none, v.run(next, r)
+		if ctx == guarded {
+			return none, v.run(r.Context(), next, r)
+		}
+		return none, v.run(withValues{r.Context(), ctx}, next, r)
 	}, seawall.AtMostOnce(), seawall.OwnDeadline())
 	attempt.Release(nil)
 	if err != nil && (v == nil || v.status == 0) {
@@ -86,39 +75,46 @@ func serve(p *seawall.Pipeline, next http.Handler, w http.ResponseWriter, r *htt
 	}
 }
 
-// run runs the handler, and returns what the Pipeline should make of it.
-func (v *visit) run(next http.Handler, r *http.Request) error {
-	ctx := r.Context()
-	deadline, limited := v.attempt.Deadline()
-	hurried := v.leave != nil && (!limited || v.deadline.Before(deadline))
-	if hurried {
-		deadline = v.deadline
+// withValues adds the values that the Pipeline put in its context, such as the mark of a probe.
+type withValues struct {
+	context.Context
+	values context.Context
+}
+
+func (c withValues) Value(key any) any {
+	if value := c.Context.Value(key); value != nil {
+		return value
 	}
-	if limited || hurried {
+	return c.values.Value(key)
+}
+
+// run runs the handler, and returns what the Pipeline should make of it.
+func (v *visit) run(ctx context.Context, next http.Handler, r *http.Request) error {
+	ours, _ := v.attempt.Deadline()
+	if deadline, _ := v.Deadline(ours); !deadline.IsZero() {
 		timed, cancel := disarm.WithDeadline(ctx, deadline)
 		defer cancel()
 		ctx, v.timed = timed, timed
 	}
-	v.watch.Context = ctx
-	v.req = *r.WithContext(&v.watch)
-	var upload *feed
+	v.req = *r.WithContext(v.Watch(ctx))
 	if r.ContentLength != 0 && r.Body != nil {
-		upload = &feed{ReadCloser: r.Body}
-		v.req.Body = upload
+		body := &feed{ReadCloser: r.Body}
+		v.req.Body, v.Upload = body, &body.Upload
 	}
 	if ctx.Err() == nil {
 		v.handle(next, r)
 	}
 
-	err := v.failure(ctx)
+	err, status := v.failure(ctx), server.Failed
 	switch {
 	case err == nil:
-	case hurried && (v.status == http.StatusGatewayTimeout || time.Until(deadline) <= 0):
-		v.leave()
-	case upload != nil:
-		upload.excuse(v.attempt, err)
+		return nil
+	case v.status == http.StatusGatewayTimeout:
+		status = server.TimedOut
+	case v.status == http.StatusTooManyRequests:
+		status = server.TooManyRequests
 	}
-	return policy.NoRetry(err)
+	return v.Failure(err, status, ours)
 }
 
 func (v *visit) handle(next http.Handler, original *http.Request) {
@@ -143,7 +139,7 @@ func (v *visit) failure(ctx context.Context) error {
 		return ctx.Err() // Left alone, net/http would send an empty 200.
 	case mayBeShed(v.status) && isShed(v.writer.Header()):
 		return policy.Shed(&ResponseError{v.status})
-	case isServerFault(v.status):
+	case isServerFault(v.status), v.status == http.StatusTooManyRequests:
 		return &ResponseError{v.status}
 	}
 	return nil
@@ -157,11 +153,9 @@ func (v *visit) respond(status int) {
 	v.status = status
 	if v.timed != nil {
 		v.timed.Disarm()
+		v.Responding()
 	}
-	if v.leaving != nil {
-		v.leaving.Stop()
-	}
-	if mayBeShed(status) && v.watch.Seen() {
+	if mayBeShed(status) && v.SawShed() {
 		v.writer.Header().Set(ShedHeader, "1")
 	}
 	if !isFailure(status) {

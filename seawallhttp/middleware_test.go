@@ -82,7 +82,7 @@ func TestHandlerNeverRunsTwice(t *testing.T) {
 
 func TestHandlersStatusIsItsOutcome(t *testing.T) {
 	for status, outcome := range map[int]policy.Outcome{
-		200: policy.Succeeded, 404: policy.Succeeded, 429: policy.Succeeded, 501: policy.Succeeded, 500: policy.Failed, 503: policy.Failed,
+		200: policy.Succeeded, 404: policy.Succeeded, 429: policy.Ignored, 501: policy.Succeeded, 500: policy.Failed, 503: policy.Failed,
 	} {
 		p := patient(t)
 		assert.Equal(t, status, visit(behind(p, answering(status))).Code)

@@ -143,7 +143,7 @@ func (u *upload) settle(l *loan, err error, unsent bool) error {
 	if overdue {
 		l.body.Close()
 	}
-	if l.body.broken.Load() { // No fallback can supply the rest.
+	if l.body.Broken() { // No fallback can supply the rest.
 		return policy.Ignore(err)
 	}
 	return policy.NoRetry(err)

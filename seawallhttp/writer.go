@@ -69,6 +69,6 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 // CloseNotify is for frameworks that assert it without checking.
 func (w *writer) CloseNotify() <-chan bool {
 	closed := make(chan bool, 1)
-	context.AfterFunc(&w.visit.watch, func() { closed <- true })
+	context.AfterFunc(w.visit.req.Context(), func() { closed <- true })
 	return closed
 }

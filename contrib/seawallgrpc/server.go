@@ -3,7 +3,6 @@ package seawallgrpc
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -12,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/server"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -29,13 +29,14 @@ func UnaryServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryServe
 		if r.exempt {
 			return handler(ctx, req)
 		}
-		defer r.begin(ctx)()
-		err := r.pipeline.Run(&r.undated, func(ctx context.Context) (err error) {
+		caller, end := r.begin(ctx)
+		defer end()
+		err := r.pipeline.Run(caller, func(ctx context.Context) (err error) {
 			ours, _ := ctx.Deadline()
 			reply, err = handler(r.forHandler(ctx), req)
 			return r.handled(ctx, ours, err)
 		}, seawall.AtMostOnce(), seawall.WithTimeout(r.timeout))
-		trailer, err := r.finish(ctx, err)
+		trailer, err := r.finish(err)
 		if trailer != nil {
 			_ = grpc.SetTrailer(ctx, trailer) // It fails only if the caller has gone.
 		}
@@ -57,12 +58,15 @@ func StreamServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.StreamSer
 			return handler(srv, stream)
 		}
 		ctx := stream.Context()
-		defer r.begin(ctx)()
-		_, held, err := seawall.Hold(&r.undated, r.pipeline, func(ctx context.Context, attempt *seawall.Attempt) (none struct{}, _ error) {
+		caller, end := r.begin(ctx)
+		defer end()
+		_, held, err := seawall.Hold(caller, r.pipeline, func(ctx context.Context, attempt *seawall.Attempt) (none struct{}, _ error) {
 			if info.IsClientStream {
 				attempt.Answered()
 			}
-			err := handler(srv, &serverStream{stream, r.forHandler(ctx), attempt, r})
+			watched := &serverStream{ServerStream: stream, ctx: r.forHandler(ctx), attempt: attempt}
+			r.Upload = &watched.upload
+			err := handler(srv, watched)
 			// Many handlers return nil when their context ends. If a timeout
 			// ended it, the caller must not take the stream for complete.
 			if err == nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
@@ -72,7 +76,7 @@ func StreamServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.StreamSer
 			return none, r.handled(ctx, ours, err)
 		}, seawall.AtMostOnce(), seawall.WithTimeout(r.timeout))
 		held.Release(nil)
-		trailer, err := r.finish(ctx, err)
+		trailer, err := r.finish(err)
 		if trailer != nil {
 			stream.SetTrailer(trailer)
 		}
@@ -88,7 +92,7 @@ type serverStream struct {
 	grpc.ServerStream
 	ctx     context.Context
 	attempt *seawall.Attempt
-	request *request
+	upload  server.Upload
 }
 
 func (s *serverStream) Context() context.Context { return s.ctx }
@@ -98,13 +102,10 @@ func (s *serverStream) SendHeader(md metadata.MD) error {
 	return s.ServerStream.SendHeader(md)
 }
 
-// RecvMsg notes if our timeout passed while the caller had yet to send its request.
 func (s *serverStream) RecvMsg(m any) error {
-	inTime := s.ctx.Err() == nil
+	start := s.upload.BeginRead()
 	err := s.ServerStream.RecvMsg(m)
-	if inTime && s.ctx.Err() != nil {
-		s.request.late.Store(true)
-	}
+	s.upload.EndRead(start, err)
 	return err
 }
 
@@ -116,14 +117,10 @@ func (s *serverStream) SendMsg(m any) error {
 // A request is one call's way through a server's Pipeline.
 type request struct {
 	settings
-	watch policy.ShedWatch
-	// The Pipeline does not see the caller's deadline. It would judge latency
-	// against it, and let callers in a hurry shrink an adaptive bulkhead.
-	undated, dated redated
-	callers        time.Time // Zero if there is none.
+	server.Request
+	dated redated
 
 	ran    bool
-	late   atomic.Bool   // The caller was slow to send.
 	err    error         // The handler's, as the caller will get it.
 	result policy.Result // What err means to the caller.
 }
@@ -135,28 +132,25 @@ func newRequest(p *seawall.Pipeline, method string, opts []Option) *request {
 	return r
 }
 
-func (r *request) begin(ctx context.Context) (end context.CancelFunc) {
+// begin returns the context for the Pipeline. The handler's derives from it, so
+// Envoy's timeout needs a context of its own.
+func (r *request) begin(ctx context.Context) (_ context.Context, end context.CancelFunc) {
 	end = func() {}
 	if d, ok := envoyTimeout(ctx); ok {
 		ctx, end = context.WithTimeout(ctx, d)
 	}
-	r.callers, _ = ctx.Deadline()
-	r.watch.Context, r.undated.Context = ctx, &r.watch
-	return end
+	ctx, r.Caller = server.Begin(ctx, 0)
+	return ctx, end
 }
 
-// hurried reports whether the caller's deadline comes before ours, which may be zero.
-func (r *request) hurried(ours time.Time) bool {
-	return !r.callers.IsZero() && (ours.IsZero() || !r.callers.After(ours))
-}
-
-// forHandler puts the caller's deadline back.
+// forHandler puts back the caller's deadline, which the Pipeline's context hides.
 func (r *request) forHandler(ctx context.Context) context.Context {
-	if ours, _ := ctx.Deadline(); !r.hurried(ours) {
-		return ctx
+	ours, _ := ctx.Deadline()
+	if deadline, isCallers := r.Deadline(ours); isCallers {
+		r.dated = redated{ctx, deadline}
+		ctx = &r.dated
 	}
-	r.dated = redated{ctx, r.callers}
-	return &r.dated
+	return r.Watch(ctx)
 }
 
 // handled notes what the handler returned, and gives it the marks that the Pipeline needs.
@@ -171,29 +165,36 @@ func (r *request) handled(ctx context.Context, ours time.Time, err error) error 
 	r.err = err
 
 	st := statusOf(err)
-	err = policy.NoRetry(&attemptError{err: err, status: st})
-	if r.watch.Seen() {
+	err = &attemptError{err: err, status: st}
+	if r.SawShed() {
 		err = policy.Shed(err)
 	}
 	err = r.classified(err)
 	r.result = policy.Judge(context.Background(), err)
 
-	// The caller chose its deadline and its pace. If those made a failure, one
-	// caller could open the breaker for all. Policies ignore a shed.
-	if r.late.Load() || r.hurried(ours) && (st.Code() == codes.DeadlineExceeded || time.Until(r.callers) <= 0) {
-		return policy.Shed(err)
+	kind := server.Failed
+	switch {
+	case r.result.Outcome == policy.Denied:
+		return err
+	case st.Code() == codes.DeadlineExceeded:
+		kind = server.TimedOut
+	case st.Code() == codes.ResourceExhausted:
+		kind = server.TooManyRequests
 	}
-	return err
+	return r.Failure(err, kind, ours)
 }
 
 // finish returns what the caller gets, given the Pipeline's error.
-func (r *request) finish(ctx context.Context, err error) (trailer metadata.MD, _ error) {
-	if !r.ran {
+func (r *request) finish(err error) (trailer metadata.MD, _ error) {
+	switch {
+	case r.ran:
+	case r.OutOfTime():
+		r.err = timedOut.Err()
+	default:
 		r.result = policy.Judge(context.Background(), err)
 		_, r.err = forCaller(err)
 	}
 	if r.result.Outcome == policy.Refused {
-		policy.ReportShed(ctx) // To an interceptor further out.
 		trailer = shedTrailer(r.result.RetryAfter)
 	}
 	return trailer, r.err

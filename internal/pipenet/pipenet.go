@@ -16,7 +16,7 @@ func Serve(handler http.Handler) (transport *http.Transport, stop func()) {
 	server := &http.Server{Handler: handler, Protocols: new(http.Protocols)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true) // For a transport that is set to it.
-	go func() { _ = server.Serve(l) }() // It fails only when closed.
+	go func() { _ = server.Serve(l) }()        // It fails only when closed.
 	transport = &http.Transport{DialContext: l.dial, MaxIdleConnsPerHost: 1000}
 	return transport, func() {
 		shut()

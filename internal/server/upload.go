@@ -1,0 +1,51 @@
+package server
+
+import (
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
+)
+
+// A shorter wait for a sender may be no more than a busy machine.
+const shortestSlowUpload = 100 * time.Millisecond
+
+// An Upload times the reads from a sender, such as a phone on a bad network. A
+// failure that the sender caused must not count, or a few such senders would open
+// a breaker for everyone. It is safe for concurrent use.
+type Upload struct {
+	first, readingSince, waited atomic.Int64
+	broken                      atomic.Bool
+}
+
+// BeginRead returns the start of a read, for EndRead.
+func (u *Upload) BeginRead() clock.Instant {
+	start := clock.Now()
+	u.first.CompareAndSwap(0, int64(start))
+	u.readingSince.Store(int64(start))
+	return start
+}
+
+// EndRead records a read that returned err.
+func (u *Upload) EndRead(start clock.Instant, err error) {
+	u.waited.Add(int64(clock.Now().Sub(start)))
+	u.readingSince.Store(0)
+	if err != nil && err != io.EOF { //nolint:errorlint // A reader returns it bare.
+		u.broken.Store(true)
+	}
+}
+
+// Broken reports whether a read failed.
+func (u *Upload) Broken() bool { return u.broken.Load() }
+
+// Faulty reports whether a read failed, or most of the time since the first one
+// was spent waiting for the sender.
+func (u *Upload) Faulty() bool {
+	now, waited := clock.Now(), time.Duration(0)
+	if since := u.readingSince.Load(); since != 0 {
+		waited = now.Sub(clock.Instant(since))
+	}
+	waited += time.Duration(u.waited.Load())
+	return u.Broken() || waited >= max(shortestSlowUpload, now.Sub(clock.Instant(u.first.Load()))/2)
+}
