@@ -97,6 +97,9 @@ func (c *call) stop(ctx context.Context, by policy.Refusal, reason error) {
 	if by != policy.NotRefused {
 		c.result.Outcome = policy.Refused
 		c.pipeline.counters.refusals[by].Add(1)
+		if c.attempts > 0 {
+			c.pipeline.counters.refusedRetries.Add(1)
+		}
 		c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRefusal, Attempt: c.attempts + 1, Refusal: by, Err: reason})
 	}
 }

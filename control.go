@@ -34,7 +34,9 @@ type Pipeline struct {
 	backoff func() backoff.BackOff // Outlasts a Registry's Apply that has no use for it.
 	outbox  events.Outbox
 
-	counters counters
+	counters  counters
+	incidents incidentLog
+	changed   atomic.Pointer[time.Time]
 }
 
 // New returns a Pipeline, or an error that names each bad setting and its fix.
@@ -84,7 +86,11 @@ func (p *Pipeline) Update(cfg Config) error {
 func (p *Pipeline) update(change func(Config) Config) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.replan(change(p.plan.Load().given))
+	old := p.plan.Load().given
+	cfg := change(old)
+	if p.replan(cfg); !sameSettings(old, cfg) {
+		p.changed.Store(new(time.Now()))
+	}
 	p.outbox.Put(policy.Event{Kind: policy.EventUpdated})
 }
 
@@ -137,6 +143,7 @@ func (p *Pipeline) notify(ctx context.Context, event policy.Event) {
 	event.Name = p.name
 	events.Notify(ctx, p.plan.Load().given.Observer, event)
 	if r := p.registry.Load(); r != nil {
+		p.recordIncident(&event)
 		r.notify(ctx, event)
 	}
 }

@@ -22,6 +22,7 @@ const maxPipelines = 100_000
 type Registry struct {
 	mu        sync.RWMutex
 	pipelines map[string]*Pipeline
+	refused   map[string]RefusedFile
 	observers atomic.Pointer[[]*policy.Observer]
 	fleet     atomic.Pointer[func() FleetStatus]
 }
@@ -129,6 +130,14 @@ func (r *Registry) Add(p *Pipeline) error {
 	if p == nil || p.plan.Load() == nil {
 		return errNilPipeline
 	}
+	if err := r.add(p); err != nil {
+		return err
+	}
+	p.recordState()
+	return nil
+}
+
+func (r *Registry) add(p *Pipeline) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, taken := r.pipelines[p.name]; taken {

@@ -18,6 +18,7 @@ type counters struct {
 	calls, attempts           [policy.Ignored + 1]atomic.Uint64
 	refusals                  [policy.ByBulkhead + 1]atomic.Uint64
 	retries, hedges, degraded atomic.Uint64
+	refusedRetries            atomic.Uint64
 }
 
 // A Snapshot is a Pipeline's state and counters. The counters only rise, and
@@ -28,6 +29,9 @@ type Snapshot struct {
 	Disabled       bool
 	DisabledReason string
 	DisabledSince  time.Time
+	// SettingsChanged is when a setting, other than a hook, last took a new value.
+	// It is zero if none has.
+	SettingsChanged time.Time
 
 	// Calls counts calls that have returned, before any fallback, and Attempts
 	// the runs of your functions. Every outcome is a key. A panic ends an attempt,
@@ -35,6 +39,8 @@ type Snapshot struct {
 	Calls, Attempts map[policy.Outcome]uint64
 	// Refusals counts the calls that each policy stopped. Every policy is a key.
 	Refusals map[policy.Refusal]uint64
+	// RefusedRetries counts those of them that had been sent, and had failed.
+	RefusedRetries uint64
 	// Retries and Hedges count what the budget paid for, and Degraded the answers
 	// that a fallback gave.
 	Retries, Hedges, Degraded uint64
@@ -94,6 +100,7 @@ func (p *Pipeline) Snapshot() Snapshot {
 		Bulkhead:  snapshotOf(plan.bulkhead, (*bulkhead.Bulkhead).Snapshot),
 		Latency:   snapshotOf(plan.latency, latencyOf),
 	}
+	s.RefusedRetries, s.SettingsChanged = c.refusedRetries.Load(), valueOf(p.changed.Load())
 	delete(s.Refusals, policy.NotRefused)
 	if off := p.off.Load(); off != nil {
 		s.Disabled, s.DisabledReason, s.DisabledSince = true, off.reason, off.since

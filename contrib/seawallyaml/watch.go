@@ -25,6 +25,7 @@ type WatchConfig struct {
 	Interval time.Duration
 	// OnReload hears once of each change: nil if it was applied, or else why it
 	// changed nothing. It must not call stop. The default logs to [slog.Default].
+	// Either way, the status page shows a version that was refused.
 	OnReload func(error)
 }
 
@@ -53,7 +54,7 @@ func Watch(path string, pipelines *seawall.Registry, cfg WatchConfig) (stop func
 	}
 	if err := w.apply(); err != nil {
 		w.journal.close()
-		return nil, err
+		return nil, w.named(err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -85,6 +86,7 @@ type watcher struct {
 
 func (w *watcher) run(ctx context.Context, interval time.Duration) {
 	defer w.journal.close()
+	defer w.pipelines.SetRefusedFile(w.path, nil)
 	for {
 		// Not a Ticker: after a slow reload, that would make two readings at once.
 		select {
@@ -134,7 +136,8 @@ func (w *watcher) poll() {
 	case w.failing || now.err != nil || !bytes.Equal(now.data, w.applied):
 		err := w.apply()
 		w.failing = err != nil
-		w.report(err)
+		w.pipelines.SetRefusedFile(w.path, err)
+		w.report(w.named(err))
 	}
 	w.settled, w.swapped = true, false
 }
@@ -142,7 +145,7 @@ func (w *watcher) poll() {
 func (w *watcher) apply() error {
 	w.looksCut = false
 	if w.latest.err != nil {
-		return fmt.Errorf("seawallyaml: %w", w.latest.err)
+		return w.latest.err
 	}
 	configs, err := Parse(w.latest.data)
 	if err == nil && w.applied != nil {
@@ -152,11 +155,21 @@ func (w *watcher) apply() error {
 	if err == nil {
 		err = w.pipelines.Apply(configs)
 	}
-	if err != nil {
-		return fmt.Errorf("seawallyaml: %s: %w", w.path, err)
+	if err == nil {
+		w.applied = w.latest.data
 	}
-	w.applied = w.latest.data
-	return nil
+	return err
+}
+
+// named adds the path to an error that does not have it.
+func (w *watcher) named(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case w.latest.err != nil:
+		return fmt.Errorf("seawallyaml: %w", err)
+	}
+	return fmt.Errorf("seawallyaml: %s: %w", w.path, err)
 }
 
 func (w *watcher) log(err error) {

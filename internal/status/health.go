@@ -71,11 +71,9 @@ func conditionOf(s *seawall.Snapshot, recent traffic, now time.Time) condition {
 	if lost >= fewestCallsForDown && shareOf(lost, recent.ended()) >= downShareOfCalls {
 		c.health = healthDown
 	}
-	// A call that the budget stopped had failed first.
-	shed := recent.refused() - min(recent.refusals[policy.ByBudget], recent.refused())
 	isLosing := shareOf(lost, recent.ended()) >= degradedShareOfCalls
 	switch {
-	case isLosing && 2*shed > lost:
+	case isLosing && 2*recent.refused() > lost:
 		c.state = stateShedding
 		if recent.answered() > 0 { // The limit is doing its work, however much it turns away.
 			c.health = healthDegraded
@@ -99,10 +97,8 @@ func (t *trail) summary(now time.Time) string {
 	s, recent := &t.snapshot, t.recent()
 	var what string
 	switch t.state {
-	case stateHealthy:
-		return ""
-	case stateIdle:
-		if s.Bulkhead != nil && s.Bulkhead.InFlight > 0 {
+	case stateHealthy, stateIdle:
+		if t.state == stateIdle && s.Bulkhead != nil && s.Bulkhead.InFlight > 0 {
 			return fmt.Sprintf("No call has ended lately; %d in flight.", s.Bulkhead.InFlight)
 		}
 		return ""

@@ -13,9 +13,13 @@ import (
 )
 
 const (
-	window      = 10 * time.Second // What "recent" means.
-	chartSpan   = time.Minute
-	forgetAfter = 90 * time.Second // Browsers let a hidden tab ask once a minute.
+	window    = 10 * time.Second // What "recent" means.
+	chartSpan = time.Minute
+	// A reading that is later than this leaves a gap in the chart. Its calls cannot
+	// be placed, and spread evenly they would draw a short outage as a long one.
+	latestForChart = 2 * time.Second
+	recentIncident = time.Hour
+	forgetAfter    = 90 * time.Second // Browsers let a hidden tab ask once a minute.
 
 	// However many people look, the Registry is read no faster than this, and at
 	// most once a second.
@@ -35,7 +39,7 @@ type history struct {
 // A reading is the Registry at one moment, and never changes.
 type reading struct {
 	at, next time.Time
-	isFirst  bool    // It has nothing to be compared with.
+	isFirst  bool    // It has nothing recent to be compared with.
 	trails   []trail // Worst first, then by name.
 }
 
@@ -46,8 +50,10 @@ type trail struct {
 	marks    []mark // The window's start, and each reading since.
 	chart    []point
 	condition
-	// fault is how attempts last went wrong, which an open breaker may leave
-	// unseen for long: stateFailing, stateTimingOut or, if unknown, empty.
+	hadRate  bool             // Without one, the earlier state says nothing of when this one began.
+	incident seawall.Incident // The latest, if it is recent.
+	// fault is how attempts go wrong, or did before the breaker opened:
+	// stateFailing, stateTimingOut or, if unknown, empty.
 	fault string
 }
 
@@ -57,8 +63,11 @@ type mark struct {
 	counts
 }
 
-// A point is the calls that ended between two readings.
-type point struct{ seconds, answered, failed, refused float32 }
+// A point is the calls that ended between two readings, or a gap.
+type point struct {
+	seconds, answered, failed, refused float32
+	isGap                              bool
+}
 
 // read returns a reading that has rates, waiting for one if need be.
 func (h *history) read(ctx context.Context) (*reading, error) {
@@ -96,32 +105,52 @@ func (h *history) advance() *reading {
 
 func readRegistry(registry *seawall.Registry, last *reading, now time.Time) *reading {
 	pipelines := registry.All()
-	reading := &reading{at: now, next: now.Add(time.Second), isFirst: last == nil, trails: make([]trail, len(pipelines))}
+	r := &reading{at: now, next: now.Add(time.Second), isFirst: true, trails: make([]trail, len(pipelines))}
 	known := make(map[*seawall.Pipeline]*trail, len(pipelines))
+	var late time.Duration
 	if last != nil {
-		reading.next = now.Add(max(time.Second, time.Duration(len(pipelines))*time.Second/pipelinesPerSecond))
+		late = now.Sub(last.next)
+		r.isFirst = late > window
 		for i := range last.trails {
 			known[last.trails[i].pipeline] = &last.trails[i]
 		}
 	}
-	for i, p := range pipelines {
-		trail := &reading.trails[i]
-		if earlier := known[p]; earlier != nil {
-			*trail = *earlier
-		}
-		trail.extend(p, now)
+	if !r.isFirst {
+		r.next = now.Add(max(time.Second, time.Duration(len(pipelines))*time.Second/pipelinesPerSecond))
 	}
-	slices.SortStableFunc(reading.trails, func(a, b trail) int { return cmp.Compare(a.health, b.health) })
-	return reading
+	for i, p := range pipelines {
+		t := &r.trails[i]
+		if earlier := known[p]; earlier != nil {
+			*t = *earlier
+		}
+		t.pipeline, t.snapshot = p, p.Snapshot()
+		t.extend(now, late)
+		t.judge(now)
+	}
+	slices.SortStableFunc(r.trails, func(a, b trail) int { return cmp.Compare(a.rank(), b.rank()) })
+	return r
 }
 
+// rank puts a Pipeline that had an incident lately after those that are in trouble now.
+func (t *trail) rank() int {
+	if t.health >= healthGood && t.hadIncident() {
+		return 2*int(healthGood) - 1
+	}
+	return 2 * int(t.health)
+}
+
+func (t *trail) hadIncident() bool { return !t.incident.Began.IsZero() }
+
 // extend only appends, so the earlier reading that shares its slices is unharmed.
-func (t *trail) extend(p *seawall.Pipeline, now time.Time) {
-	t.pipeline, t.snapshot = p, p.Snapshot()
-	mark := mark{now, countsOf(&t.snapshot)}
+func (t *trail) extend(now time.Time, late time.Duration) {
+	m := mark{now, countsOf(&t.snapshot)}
 	if len(t.marks) > 0 {
-		step := mark.after(t.marks[len(t.marks)-1])
-		t.chart = append(t.chart, point{float32(step.span.Seconds()), float32(step.answered()), float32(step.failed()), float32(step.refused())})
+		step := m.after(t.marks[len(t.marks)-1])
+		p := point{seconds: float32(step.span.Seconds()), isGap: late > latestForChart}
+		if !p.isGap {
+			p.answered, p.failed, p.refused = float32(step.answered()), float32(step.failed()), float32(step.refused())
+		}
+		t.chart = append(t.chart, p)
 	}
 	if excess := len(t.chart) - int(chartSpan/time.Second); excess > 0 {
 		t.chart = t.chart[excess:]
@@ -129,91 +158,38 @@ func (t *trail) extend(p *seawall.Pipeline, now time.Time) {
 	for len(t.marks) > 1 && now.Sub(t.marks[0].at) > window+time.Second/2 {
 		t.marks = t.marks[1:]
 	}
-	t.marks = append(t.marks, mark)
+	if late > window {
+		t.marks, t.hadRate = nil, false
+	}
+	t.marks = append(t.marks, m)
+}
 
+func (t *trail) judge(now time.Time) {
+	t.incident = seawall.Incident{}
+	if all := t.pipeline.Incidents(); len(all) > 0 && (all[0].Ended.IsZero() || now.Sub(all[0].Ended) < recentIncident) {
+		t.incident = all[0]
+	}
 	earlier, recent := t.condition, t.recent()
 	t.condition = conditionOf(&t.snapshot, recent, now)
-	if recent.badAttempts() > 0 || t.health == healthGood {
-		t.fault = recent.fault()
+	goesOn := t.hadIncident() && t.incident.Ended.IsZero()
+	if t.fault = recent.fault(); t.fault == "" && goesOn {
+		t.fault = faultStates[t.incident.Fault]
 	}
 	switch {
 	case !t.since.IsZero():
+	case goesOn && t.health < healthGood:
+		t.since = t.incident.Began
+	case !t.hadRate:
 	case t.state == earlier.state:
 		t.since = earlier.since
-	case len(t.chart) > 1: // Before that, there was no rate to have changed.
+	default:
 		t.since = now
 	}
+	t.hadRate = len(t.marks) > 1
+}
+
+var faultStates = map[policy.Outcome]string{
+	policy.Failed: stateFailing, policy.Panicked: stateFailing, policy.TimedOut: stateTimingOut, policy.Expired: stateTimingOut,
 }
 
 func (t *trail) recent() traffic { return t.marks[len(t.marks)-1].after(t.marks[0]) }
-
-type counts struct {
-	calls, attempts            [policy.Panicked + 1]uint64
-	refusals                   [policy.ByBulkhead + 1]uint64
-	retries, hedges, fallbacks uint64
-}
-
-func countsOf(s *seawall.Snapshot) counts {
-	c := counts{retries: s.Retries, hedges: s.Hedges, fallbacks: s.Degraded}
-	for i := range c.calls {
-		c.calls[i], c.attempts[i] = s.Calls[policy.Outcome(i)], s.Attempts[policy.Outcome(i)]
-	}
-	for i := range c.refusals {
-		c.refusals[i] = s.Refusals[policy.Refusal(i)]
-	}
-	return c
-}
-
-// A traffic is what happened in a span of time.
-type traffic struct {
-	span time.Duration
-	counts
-}
-
-func (m mark) after(earlier mark) traffic {
-	t := traffic{m.at.Sub(earlier.at), m.counts}
-	for i := range t.calls {
-		t.calls[i] -= earlier.calls[i]
-		t.attempts[i] -= earlier.attempts[i]
-	}
-	for i := range t.refusals {
-		t.refusals[i] -= earlier.refusals[i]
-	}
-	t.retries -= earlier.retries
-	t.hedges -= earlier.hedges
-	t.fallbacks -= earlier.fallbacks
-	return t
-}
-
-// A cancelled call says nothing about the dependency, and is in none of these.
-// An expired one counts as failed: it is how a hang looks to a hurried caller.
-
-func (c *counts) answered() uint64 { return c.calls[policy.Succeeded] + c.calls[policy.Denied] }
-func (c *counts) refused() uint64  { return c.calls[policy.Refused] }
-func (c *counts) ended() uint64    { return c.answered() + c.failed() + c.refused() }
-
-func (c *counts) failed() uint64 {
-	return c.calls[policy.Failed] + c.calls[policy.TimedOut] + c.calls[policy.Expired] + c.attempts[policy.Panicked]
-}
-
-func (c *counts) lateAttempts() uint64 {
-	return c.attempts[policy.TimedOut] + c.attempts[policy.Expired]
-}
-
-func (c *counts) badAttempts() uint64 {
-	return c.lateAttempts() + c.attempts[policy.Failed] + c.attempts[policy.Panicked]
-}
-
-func (c *counts) fault() string {
-	switch {
-	case c.badAttempts() == 0:
-		return ""
-	case 2*c.lateAttempts() > c.badAttempts():
-		return stateTimingOut
-	}
-	return stateFailing
-}
-
-func (c *counts) endedAttempts() uint64 {
-	return c.badAttempts() + c.attempts[policy.Succeeded] + c.attempts[policy.Denied] + c.attempts[policy.Refused]
-}

@@ -3,7 +3,7 @@ package status
 
 import (
 	"crypto/rand"
-	_ "embed" // For the page's three files.
+	_ "embed" // For the page's files.
 	"encoding/json"
 	"fmt"
 	"math"
@@ -21,6 +21,10 @@ var (
 	pageHTML string
 	//go:embed page.css
 	pageCSS string
+	//go:embed text.js
+	textJS string
+	//go:embed row.js
+	rowJS string
 	//go:embed page.js
 	pageJS string
 )
@@ -66,7 +70,7 @@ func (s *page) serveHTML(w http.ResponseWriter) {
 	w.Header().Set("Content-Security-Policy", fmt.Sprintf(
 		"default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%[1]s'; connect-src 'self'; img-src data:; "+
 			"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'", nonce))
-	_, _ = strings.NewReplacer("{{nonce}}", nonce, "/*{{css}}*/", pageCSS, "/*{{js}}*/", pageJS).WriteString(w, pageHTML)
+	_, _ = strings.NewReplacer("{{nonce}}", nonce, "/*{{css}}*/", pageCSS, "/*{{js}}*/", textJS+rowJS+pageJS).WriteString(w, pageHTML)
 }
 
 func (s *page) serveJSON(w http.ResponseWriter, r *http.Request, query url.Values) {
@@ -84,5 +88,5 @@ func (s *page) serveJSON(w http.ResponseWriter, r *http.Request, query url.Value
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(s.report(reading, query.Get("q"), limit)) // It fails only if the client has left.
+	_ = json.NewEncoder(w).Encode(s.report(reading, selection{query.Get("q"), limit, query["open"]})) // It fails only if the client has left.
 }

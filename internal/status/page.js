@@ -1,186 +1,53 @@
-// The server judges, sorts and filters; this only draws. Data reaches the page
-// through setText alone, so a name is never read as markup.
-
-const pageSize = 50;
-const chartSeconds = 60;
-const stateLabels = { open: "Breaker open", forced_open: "Forced open" };
-
-const byId = (id) => document.getElementById(id);
-const copyOf = (template) => byId(template).content.firstElementChild.cloneNode(true);
-
-// Writing only what changed keeps the reader's selection.
-function setText(node, text) {
-  if (node.textContent !== text) node.textContent = text;
-}
-
-function setNotice(node, text) {
-  setText(node, text);
-  node.hidden = !text;
-}
-
-// fill gives parent one copy of the template for each list of texts.
-function fill(parent, template, lines) {
-  while (parent.children.length > lines.length) parent.lastElementChild.remove();
-  lines.forEach((texts, i) => {
-    const line = parent.children[i] ?? parent.appendChild(copyOf(template));
-    texts.forEach((text, j) => setText(line.children[j], text));
-  });
-}
-
-// Words and numbers.
-
-const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
-const twoDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 }).format;
-const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
-const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" }).format;
-const amount = (n) => (n < 10 ? twoDigits(n) : whole(n));
-const plural = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
-const words = (key) => key.replaceAll("_", " ");
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
-const phrases = (...parts) => parts.filter(Boolean).join(", ");
-
-function duration(seconds, digits = twoDigits) {
-  const [unit, scale] = seconds < 0.001 ? ["µs", 1e6] : seconds < 1 ? ["ms", 1e3] : ["s", 1];
-  return `${digits(seconds * scale)}\u00a0${unit}`;
-}
-
-// Both times are the server's, so the reader's clock may be wrong.
-function age(since, now) {
-  const seconds = Math.max(0, (Date.parse(now) - Date.parse(since)) / 1000);
-  const [unit, size] = [["days", 86400], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
-  return `${Math.floor(seconds / size)} ${unit}`;
-}
-
-function percent(part, all) {
-  const share = (100 * part) / all;
-  if (share < 1) return "<1%";
-  return share > 99 && share < 100 ? ">99%" : `${Math.round(share)}%`;
-}
-
-// One Pipeline.
-
-function drawRow(row, p, now) {
-  const part = (name) => row.querySelector("." + name);
-  row.dataset.health = p.health;
-  setText(part("name"), p.name);
-  setText(part("state"), stateLabels[p.state] ?? capital(words(p.state)));
-  setText(part("since"), p.since ? `for ${age(p.since, now)}` : "");
-  part("since").title = p.since ? `Since ${new Date(p.since)}` : "";
-  setText(part("summary"), p.summary);
-
-  const { answered, failed, refused, seconds } = p.recent;
-  const calls = answered + failed + refused;
-  setText(part("per-second"), `${amount(calls && calls / seconds)}/s`);
-  const losses = [failed && `${percent(failed, calls)} failed`, refused && `${percent(refused, calls)} refused`];
-  setText(part("losses"), losses.filter(Boolean).join("\n"));
-
-  drawChart(part("chart"), p.chart);
-  drawLatency(part, p.latency ?? {});
-  if (!row.open) return;
-  fill(part("advice"), "advice", p.advice.map((a) => [a.setting ?? "", a.text]));
-  fill(part("policies tbody"), "pair", policyLines(p, now));
-  setText(part("window"), `Last ${whole(seconds ?? 0)} s`);
-  fill(part("counts tbody"), "triple", countLines(p));
-  drawSettings(part("settings tbody"), p.settings);
-}
-
-// Each series is drawn from the floor to the top of its stack, the tallest first.
-function drawChart(svg, chart) {
-  const bars = [];
-  for (let i = chart.seconds.length - 1, right = chartSeconds; i >= 0 && right > 0; i--) {
-    const seconds = chart.seconds[i];
-    const answered = chart.answered[i] / seconds;
-    const failed = answered + chart.failed[i] / seconds;
-    right -= seconds;
-    bars.push({ left: Math.max(right, 0), answered, failed, refused: failed + chart.refused[i] / seconds });
-  }
-  const peak = Math.max(0, ...bars.map((bar) => bar.refused));
-  for (const path of svg.children) {
-    const series = path.getAttribute("class");
-    const steps = bars.map((bar) => `V${(1 - bar[series] / (peak || 1)).toFixed(3)}H${bar.left.toFixed(2)}`);
-    path.setAttribute("d", `M${chartSeconds} 1${steps.join("")}V1Z`);
-  }
-  svg.setAttribute("aria-label", `At most ${amount(peak)} calls a second in the last minute.`);
-}
-
-function drawLatency(part, { samples, p99_seconds: p99, timeout_seconds: limit, timeout_fit: fit }) {
-  part("latency").dataset.fit = fit ?? "";
-  setText(part("p99"), samples ? duration(p99) : "");
-  const relation = !samples ? "timeout" : fit === "near" ? "near" : "of";
-  setText(part("limit"), limit ? `${relation} ${duration(limit, threeDigits)}` : "no timeout");
-  part("gauge").hidden = !(samples && limit);
-  if (samples && limit) part("gauge span").style.width = `${Math.min(100, (100 * p99) / limit)}%`;
-}
-
-function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bulkhead }, now) {
-  return [
-    breaker && ["Breaker", phrases(
-      words(breaker.state) + (breaker.since && breaker.state !== "half_open" ? ` for ${age(breaker.since, now)}` : ""),
-      breaker.state === "closed" && breaker.streak && `${plural(breaker.streak, "failure")} in a row`,
-      breaker.trips && `${plural(breaker.trips, "trip")} in all`)],
-    budget && ["Retry budget", `${whole(Math.floor(budget.tokens))} of ${whole(budget.burst)} left`],
-    hedge && ["Hedge", hedge.delay_seconds ? `after ${duration(hedge.delay_seconds)}` : "still measuring"],
-    limiter && ["Rate limit", phrases(
-      limiter.burst && `${whole(Math.max(0, Math.floor(limiter.tokens)))} of ${whole(limiter.burst)} left`,
-      limiter.leased_rate && `${amount(limiter.leased_rate)}/s leased from the fleet`,
-      limiter.keys && plural(limiter.keys, "key"),
-      `${whole(limiter.waiting)} waiting`)],
-    bulkhead && ["Bulkhead", phrases(
-      `${whole(bulkhead.in_flight)} in flight`,
-      bulkhead.limit ? `limit ${whole(bulkhead.limit)}` : "no limit yet",
-      `${whole(bulkhead.queued)} waiting`)],
-    ["Latency", latency?.samples
-      ? phrases(...["p50", "p95", "p99"].map((q) => `${q} ${duration(latency[q + "_seconds"])}`))
-      : "no answer yet"],
-  ].filter(Boolean);
-}
-
-function countLines({ recent, total }) {
-  const lines = [];
-  const add = (label, lately, ever) => ever && lines.push([label, whole(lately ?? 0), whole(ever)]);
-  const addEach = (group, label) => {
-    for (const key in total[group]) add(label(words(key)), recent[group][key], total[group][key]);
-  };
-  addEach("calls", (outcome) => `Calls ${outcome}`);
-  addEach("refusals", (policy) => `Stopped by ${policy}`);
-  addEach("attempts", (outcome) => `Attempts ${outcome}`);
-  add("Retries", recent.retries, total.retries);
-  add("Hedges", recent.hedges, total.hedges);
-  add("Fallback answers", recent.degraded, total.degraded);
-  return lines.length ? lines : [["No calls yet", "", ""]];
-}
-
-function drawSettings(table, settings) {
-  const policies = Map.groupBy(settings, (setting) => setting.key.split(".")[0]);
-  fill(table, "pair", policies.size ? [...policies.keys()].map((policy) => [policy]) : [["none"]]);
-  [...table.rows].forEach(({ cells: [policy, values] }) => {
-    fill(values, "setting", (policies.get(policy.textContent) ?? []).map((setting) => {
-      const key = setting.key.slice(policy.textContent.length + 1);
-      if (!key) return ["", "all defaults"];
-      const text = `${key}: ${setting.value}`;
-      return setting.default ? ["", text] : [text, ""];
-    }));
-  });
-}
-
 // The page.
 
 let rows = new Map();
+const wantedOpen = new Set(new URLSearchParams(location.search).getAll("open"));
+const topOf = (node) => node?.getBoundingClientRect().top ?? 0;
+const hasMouse = matchMedia("(hover: hover)");
 
-function drawRows(report) {
+// rowBeingRead is the row that must stay where it is on the screen, if any.
+function rowBeingRead() {
+  const inView = [...rows.values()].filter((row) => {
+    const { top, bottom } = row.getBoundingClientRect();
+    return bottom > 0 && top < innerHeight;
+  });
+  const isBusy = byId("filter").value || topOf(byId("table")) < 0 || !getSelection().isCollapsed;
+  return inView.find((row) => hasMouse.matches && row.matches(":hover"))
+    ?? inView.find((row) => row.open || row.querySelector(":focus-visible"))
+    ?? (isBusy ? inView[0] : undefined);
+}
+
+function newRow(name) {
+  const row = copyOf("row");
+  row.open = wantedOpen.has(name);
+  return row;
+}
+
+// While a row is being read, the rows keep their order and do not shrink.
+function drawRows(pipelines, now, isHeld) {
   const focused = document.activeElement;
   const earlier = rows;
-  rows = new Map(report.pipelines.map((p) => [p.name, earlier.get(p.name) ?? copyOf("row")]));
+  const byName = new Map(pipelines.map((p) => [p.name, p]));
+  const order = [...byName.keys()];
+  const names = isHeld ? [...new Set([...earlier.keys(), ...order])].filter((name) => byName.has(name)) : order;
+  const heights = new Map([...earlier].map(([name, row]) => [name, row.firstElementChild.getBoundingClientRect().height]));
+  rows = new Map(names.map((name) => [name, earlier.get(name) ?? newRow(name)]));
   for (const [name, row] of earlier) if (!rows.has(name)) row.remove();
 
   let next = byId("rows").firstElementChild;
-  for (const p of report.pipelines) {
-    const row = rows.get(p.name);
-    row.ontoggle = () => drawRow(row, p, report.time);
-    drawRow(row, p, report.time);
+  for (const [name, row] of rows) {
+    row.ontoggle = () => {
+      if (row.open) wantedOpen.add(name);
+      else wantedOpen.delete(name);
+      keepInAddress();
+      drawRow(row, byName.get(name), now);
+    };
+    row.firstElementChild.style.minHeight = isHeld && heights.has(name) ? `${heights.get(name)}px` : "";
+    drawRow(row, byName.get(name), now);
     if (row === next) next = row.nextElementSibling;
     else byId("rows").insertBefore(row, next);
   }
+  byId("sort").hidden = names.every((name, i) => name === order[i]);
   // A row that moves loses the focus.
   if (document.activeElement !== focused) focused?.focus({ preventScroll: true });
 }
@@ -193,14 +60,14 @@ function setTab(title, tone) {
   if (byId("icon").href !== icon) byId("icon").href = icon;
 }
 
-function drawHeadline({ health }) {
+function drawHeadline({ health, recent_incidents: lately }) {
   const all = health.down + health.degraded + health.healthy + health.idle;
   const tally = (...keys) => phrases(...keys.map((key) => health[key] && `${whole(health[key])} ${key}`));
-  const calm = health.healthy ? "All is well" : all ? "No recent calls" : "No Pipelines";
+  const calm = health.healthy ? `All is well${lately ? " now" : ""}` : all ? "No recent calls" : "No Pipelines";
   const headline = tally("down", "degraded") || calm;
   setText(byId("headline"), headline);
   setText(byId("rest"), all
-    ? [plural(all, "Pipeline"), tally("healthy", "idle")].filter(Boolean).join(" · ")
+    ? [plural(all, "Pipeline"), tally("healthy", "idle"), lately && `${whole(lately)} had an incident in the last hour`].filter(Boolean).join(" · ")
     : "Put some in the Registry with Apply or Add.");
   setTab(headline, ["down", "degraded", "healthy"].find((key) => health[key]) ?? "idle");
 }
@@ -215,24 +82,68 @@ function drawFleet({ fleet, time }) {
   byId("fleet").title = fleet?.last_contact ? `Last contact ${age(fleet.last_contact, time)} ago` : "";
 }
 
-function draw(report) {
+function drawReloads({ settings_changed: changed, refused_files: files, time }) {
+  setNotice(byId("changed"), changed ? `Settings changed ${age(changed, time)} ago` : "");
+  byId("changed").title = changed ? new Date(changed) : "";
+  fill(byId("refused"), "file", files.map((file) => [
+    `${file.path} was refused at ${moment(file.time, time)}.`, "The earlier settings still apply.", file.problem,
+  ]));
+}
+
+// Without a new report, as when paused, the filter searches the rows of the last one.
+function drawTable(mayHold) {
+  const { report, filter } = latest;
+  const typed = byId("filter").value;
+  const isLocal = typed !== filter;
+  const text = typed.trim().toLowerCase();
+  const pipelines = isLocal ? report.pipelines.filter((p) => p.name.toLowerCase().includes(text)) : report.pipelines;
+  drawRows(pipelines, report.time, mayHold);
+
+  const loaded = report.pipelines.length;
+  const isPartial = loaded < report.matched;
+  let note = isPartial ? `The first ${whole(loaded)} of ${whole(report.matched)}, worst first.` : "";
+  if (isLocal && (isPartial || !text.includes(filter.trim().toLowerCase()))) {
+    note = `Only the ${plural(loaded, "row")} loaded at ${byId("clock").textContent} can be searched now.`;
+  } else if (typed && !pipelines.length) {
+    note = "No name contains that.";
+  }
+  setText(byId("shown"), note);
+  byId("table").hidden = !pipelines.length;
+  byId("more").hidden = !isPartial || isLocal || paused;
+}
+
+function pointToWarning() {
+  const [text] = [["refused", "A settings file was refused"], ["alone", "Out of touch with the fleet"]]
+    .filter(([id]) => byId(id).textContent && byId(id).getBoundingClientRect().bottom < 0)
+    .map(([, text]) => `${text}. Show`);
+  setNotice(byId("warning"), text ?? "");
+}
+
+function draw(report, filter) {
+  const anchor = latest?.filter === filter ? rowBeingRead() : undefined;
+  const warnings = () => byId("alone").textContent + byId("refused").textContent;
+  const earlier = { top: topOf(anchor), warnings: warnings() };
+  const isFirst = !latest;
+  latest = { report, filter };
   setText(byId("instance"), `${report.host} · pid ${report.pid}`);
   setText(byId("clock"), timeOfDay(new Date(report.time)));
   drawHeadline(report);
   drawFleet(report);
-  drawRows(report);
-  const shown = report.pipelines.length;
-  const noMatch = byId("filter").value ? "No name contains that." : "";
-  byId("table").hidden = !shown;
-  byId("more").hidden = shown === report.matched;
-  setText(byId("shown"), !shown ? noMatch : shown < report.matched ? `The first ${whole(shown)} of ${whole(report.matched)}, worst first.` : "");
+  drawReloads(report);
+  drawTable(Boolean(anchor));
+  // Near the top of the page, a new warning may push the rows down, so that it is seen.
+  const isWarning = warnings() !== earlier.warnings && topOf(byId("refused")) >= 0;
+  const moved = anchor?.isConnected && !isWarning ? topOf(anchor) - earlier.top : 0;
+  if (moved) scrollBy(0, moved);
+  pointToWarning();
+  if (isFirst) document.querySelector(".row[open] > summary")?.scrollIntoView({ block: "nearest" });
 }
 
 // Keeping it live.
 
 let limit = pageSize;
 let paused = false;
-let timer, request;
+let latest, timer, request;
 
 // Other parameters are kept, since a proxy in front may need them.
 function address(parameters) {
@@ -241,7 +152,21 @@ function address(parameters) {
     if (value) url.searchParams.set(key, value);
     else url.searchParams.delete(key);
   }
+  url.searchParams.delete("open");
+  for (const name of namesInAddress()) url.searchParams.append("open", name);
   return url;
+}
+
+// The latest opened, as many as fit in an address that proxies accept.
+function namesInAddress() {
+  let room = 4000;
+  return [...wantedOpen].reverse().filter((name) => (room -= encodeURIComponent(name).length + 6) >= 0).reverse();
+}
+
+function keepInAddress() {
+  const query = address().search || "?";
+  if (query !== (location.search || "?")) history.replaceState(null, "", query);
+  byId("json").href = address({ format: "json" });
 }
 
 function showLost(isLost, why) {
@@ -256,6 +181,7 @@ async function refresh() {
   const mine = (request = new AbortController());
   let why = "The service does not answer.";
   let report;
+  const filter = byId("filter").value;
   try {
     const signal = AbortSignal.any([mine.signal, AbortSignal.timeout(10_000)]);
     const response = await fetch(address({ format: "json", limit }), { signal });
@@ -265,9 +191,9 @@ async function refresh() {
     // The banner says so.
   }
   if (mine.signal.aborted) return;
-  if (!paused) timer = setTimeout(refresh, 1000);
+  timer = setTimeout(refresh, 1000);
   showLost(!report?.pipelines, why);
-  if (report?.pipelines) draw(report);
+  if (report?.pipelines) draw(report, filter);
 }
 
 function stop() {
@@ -275,30 +201,39 @@ function stop() {
   request?.abort();
 }
 
-byId("pause").onclick = () => {
+byId("pause").onclick = byId("resume").onclick = () => {
   paused = !paused;
   setText(byId("pause"), paused ? "Resume" : "Pause");
+  setNotice(byId("resume"), paused ? `Paused at ${byId("clock").textContent}. Resume` : "");
   if (!paused) return refresh();
   stop();
   setTab("Paused", "idle");
+  byId("more").hidden = true;
 };
+byId("sort").onclick = () => {
+  drawTable(false);
+  scrollTo(0, 0);
+};
+byId("warning").onclick = () => scrollTo(0, 0);
+window.onscroll = pointToWarning;
 byId("more").onclick = () => {
   limit *= 2;
   refresh();
 };
 byId("filter").oninput = () => {
   limit = pageSize;
-  history.replaceState(null, "", "?" + address().searchParams);
-  byId("json").href = address({ format: "json" });
-  refresh();
+  keepInAddress();
+  if (latest && (paused || !byId("lost").hidden)) drawTable(false);
+  if (!paused) refresh();
 };
 document.onkeydown = (event) => {
   if (event.key !== "/" || event.target === byId("filter") || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   byId("filter").focus();
 };
+window.onresize = () => rows.forEach((row) => (row.firstElementChild.style.minHeight = ""));
 document.onvisibilitychange = () => document.hidden || paused || refresh();
 
 byId("filter").value = new URLSearchParams(location.search).get("q") ?? "";
-byId("json").href = address({ format: "json" });
+keepInAddress();
 refresh();

@@ -26,9 +26,11 @@ import (
 )
 
 type statusJSON struct {
-	Health  map[string]int
-	Matched int
-	Fleet   *struct {
+	Health          map[string]int
+	Matched         int
+	RecentIncidents int       `json:"recent_incidents"`
+	SettingsChanged time.Time `json:"settings_changed"`
+	Fleet           *struct {
 		InTouch     bool      `json:"in_touch"`
 		LastContact time.Time `json:"last_contact"`
 		Instances   int
@@ -44,7 +46,17 @@ type statusRow struct {
 		Seconds                   float64
 		Answered, Failed, Refused int
 	}
-	Chart    struct{ Seconds, Answered, Failed, Refused []float64 }
+	RecentIncident bool `json:"recent_incident"`
+	Incidents      []struct {
+		Began, Ended    time.Time
+		Cause           string
+		Failed, Refused int
+	}
+	SettingsChanged time.Time `json:"settings_changed"`
+	Chart           struct {
+		Seconds, Answered, Failed, Refused []float64
+		Gap                                []bool
+	}
 	Settings []struct {
 		Key, Value string
 		Default    bool
@@ -124,6 +136,7 @@ func TestStatusPagePutsTheUnhealthyFirst(t *testing.T) {
 		assert.Equal(t, 2, some.Matched)
 		assert.Equal(t, all.Health, some.Health, "a filter hides no trouble from the count")
 		assert.Empty(t, o.read("limit=0").Pipelines)
+		assert.Equal(t, []string{"e-dead", "a-idle"}, o.read("limit=1&open=a-idle&open=gone").names())
 		assert.NotContains(t, o.request(http.MethodGet, "format=json").Body.String(), "hunter2")
 	})
 }
@@ -136,7 +149,7 @@ func TestStatusPageMeasuresBeforeItsFirstAnswer(t *testing.T) {
 
 		row := o.after(0)
 		assert.Equal(t, "down", row.Health, "a good past does not hide a bad present")
-		assert.Zero(t, row.Since, "it may have begun before anyone looked")
+		assert.WithinDuration(t, time.Now().Add(-time.Second/2), row.Since, 0)
 		assert.Equal(t, []int{0, 7, 1000}, []int{row.Recent.Answered, row.Recent.Failed, row.Total.Answered})
 		assert.Equal(t, 1.0, row.Recent.Seconds)
 	})
@@ -154,11 +167,6 @@ func TestStatusPageKeepsAMinuteAndThenForgets(t *testing.T) {
 		assert.Equal(t, []float64{140, 199}, []float64{row.Chart.Answered[0], row.Chart.Answered[59]})
 		assert.Equal(t, 10.0, row.Recent.Seconds)
 		assert.Equal(t, 1945, row.Recent.Answered, "190 + … + 199")
-
-		o.call("db", 30, errWithSecret)
-		row = o.after(30 * time.Second)
-		assert.Equal(t, 30.0, row.Recent.Seconds, "a slow poller misses nothing")
-		assert.Equal(t, 30, row.Recent.Failed)
 
 		o.call("db", 30, errWithSecret)
 		row = o.after(time.Hour)

@@ -11,16 +11,33 @@ import (
 )
 
 // These types are the JSON, which docs/operating.md describes. Nothing here
-// comes from an error, so none of it can hold an error's secrets.
+// comes from a call's error, so none of it can hold such an error's secrets.
 
 type report struct {
-	Time      time.Time        `json:"time"`
-	Host      string           `json:"host"`
-	PID       int              `json:"pid"`
-	Fleet     *fleetReport     `json:"fleet,omitempty"`
-	Health    map[string]int   `json:"health"`
-	Matched   int              `json:"matched"`
-	Pipelines []pipelineReport `json:"pipelines"`
+	Time            time.Time           `json:"time"`
+	Host            string              `json:"host"`
+	PID             int                 `json:"pid"`
+	Fleet           *fleetReport        `json:"fleet,omitempty"`
+	Health          map[string]int      `json:"health"`
+	RecentIncidents int                 `json:"recent_incidents"`
+	SettingsChanged time.Time           `json:"settings_changed,omitzero"`
+	RefusedFiles    []refusedFileReport `json:"refused_files"`
+	Matched         int                 `json:"matched"`
+	Pipelines       []pipelineReport    `json:"pipelines"`
+}
+
+type refusedFileReport struct {
+	Path    string    `json:"path"`
+	Time    time.Time `json:"time"`
+	Problem string    `json:"problem"`
+}
+
+type incidentReport struct {
+	Began   time.Time `json:"began"`
+	Ended   time.Time `json:"ended,omitzero"`
+	Cause   string    `json:"cause"`
+	Failed  uint64    `json:"failed"`
+	Refused uint64    `json:"refused"`
 }
 
 type fleetReport struct {
@@ -36,6 +53,10 @@ type pipelineReport struct {
 	Since   time.Time `json:"since,omitzero"`
 	Summary string    `json:"summary"`
 	Advice  []advice  `json:"advice"`
+
+	RecentIncident  bool             `json:"recent_incident"`
+	Incidents       []incidentReport `json:"incidents"`
+	SettingsChanged time.Time        `json:"settings_changed,omitzero"`
 
 	Recent trafficReport `json:"recent"`
 	Total  trafficReport `json:"total"`
@@ -68,6 +89,7 @@ type chartReport struct {
 	Answered []float32 `json:"answered"`
 	Failed   []float32 `json:"failed"`
 	Refused  []float32 `json:"refused"`
+	Gap      []bool    `json:"gap"`
 }
 
 type latencyReport struct {
@@ -110,37 +132,68 @@ type bulkheadReport struct {
 	Queued   int `json:"queued"`
 }
 
-func (s *page) report(reading *reading, filter string, limit int) report {
-	r := report{Time: reading.at, Host: s.host, PID: os.Getpid(), Health: map[string]int{}, Pipelines: []pipelineReport{}}
-	if fleet, ok := s.history.registry.Fleet(); ok {
+// A selection is the Pipelines that a request asks for.
+type selection struct {
+	filter string
+	limit  int
+	open   []string // Names that the limit does not leave out.
+}
+
+func (s *page) report(reading *reading, wanted selection) report {
+	registry := s.history.registry
+	r := report{
+		Time: reading.at, Host: s.host, PID: os.Getpid(),
+		Health: map[string]int{}, RefusedFiles: []refusedFileReport{}, Pipelines: []pipelineReport{},
+	}
+	if fleet, ok := registry.Fleet(); ok {
 		r.Fleet = &fleetReport{fleet.InTouch, fleet.LastContact, fleet.Instances}
+	}
+	for _, file := range registry.RefusedFiles() {
+		r.RefusedFiles = append(r.RefusedFiles, refusedFileReport{file.Path, file.Time, file.Err.Error()})
 	}
 	for _, name := range healthNames {
 		r.Health[name] = 0
 	}
-	filter = strings.ToLower(strings.TrimSpace(filter))
+	filter, isOpen := strings.ToLower(strings.TrimSpace(wanted.filter)), make(map[string]bool)
+	for _, name := range wanted.open {
+		isOpen[name] = true
+	}
 	for i := range reading.trails {
-		trail := &reading.trails[i]
-		r.Health[healthNames[trail.health]]++
-		if filter != "" && !strings.Contains(strings.ToLower(trail.snapshot.Name), filter) {
+		t := &reading.trails[i]
+		r.count(t)
+		if filter != "" && !strings.Contains(strings.ToLower(t.snapshot.Name), filter) {
 			continue
 		}
-		if r.Matched++; r.Matched <= limit {
-			r.Pipelines = append(r.Pipelines, trail.report(reading.at))
+		if r.Matched++; r.Matched <= wanted.limit || isOpen[t.snapshot.Name] {
+			r.Pipelines = append(r.Pipelines, t.report(reading.at))
 		}
 	}
 	return r
+}
+
+func (r *report) count(t *trail) {
+	r.Health[healthNames[t.health]]++
+	if t.hadIncident() {
+		r.RecentIncidents++
+	}
+	if changed := t.snapshot.SettingsChanged; changed.After(r.SettingsChanged) {
+		r.SettingsChanged = changed
+	}
 }
 
 func (t *trail) report(now time.Time) pipelineReport {
 	s, given := &t.snapshot, t.pipeline.Config()
 	r := pipelineReport{
 		Name: s.Name, Health: healthNames[t.health], State: t.state, Since: t.since,
-		Summary: t.summary(now), Advice: t.advice(&given), Settings: settingsOf(&given, s),
+		Summary: t.summary(now), Advice: t.advice(&given), Settings: settingsOf(&given, s), SettingsChanged: s.SettingsChanged,
+		RecentIncident: t.hadIncident(), Incidents: []incidentReport{},
 		Recent: t.recent().report(), Total: traffic{counts: countsOf(s)}.report(), Chart: chartOf(t.chart),
 	}
 	if injectsFaults(&given) {
 		r.Summary = strings.TrimSpace("Chaos is on. " + r.Summary)
+	}
+	for _, in := range t.pipeline.Incidents() {
+		r.Incidents = append(r.Incidents, incidentReport{in.Began, in.Ended, in.Cause, in.Failed, in.Refused})
 	}
 	r.describePolicies(s)
 	return r
@@ -192,9 +245,9 @@ func countsByName[K interface {
 
 func chartOf(points []point) chartReport {
 	column := func() []float32 { return make([]float32, len(points)) }
-	c := chartReport{column(), column(), column(), column()}
+	c := chartReport{column(), column(), column(), column(), make([]bool, len(points))}
 	for i, p := range points {
-		c.Seconds[i], c.Answered[i], c.Failed[i], c.Refused[i] = p.seconds, p.answered, p.failed, p.refused
+		c.Seconds[i], c.Answered[i], c.Failed[i], c.Refused[i], c.Gap[i] = p.seconds, p.answered, p.failed, p.refused, p.isGap
 	}
 	return c
 }

@@ -5,16 +5,27 @@ go 1.26.0
 require (
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
+	github.com/redis/go-redis/v9 v9.24.1
 	github.com/seawall-go/seawall v0.1.0
+	github.com/seawall-go/seawall/contrib/seawallredis v0.1.0
+	github.com/seawall-go/seawall/contrib/seawallyaml v0.1.0
 	github.com/stretchr/testify v1.12.1
 )
 
 require (
 	github.com/cenkalti/backoff/v4 v4.3.0 // indirect
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
 	github.com/hashicorp/golang-lru/v2 v2.0.7 // indirect
+	go.uber.org/atomic v1.12.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	go.yaml.in/yaml/v4 v4.0.0 // indirect
+	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/time v0.16.0 // indirect
 )
 
-replace github.com/seawall-go/seawall => ../..
+replace (
+	github.com/seawall-go/seawall => ../..
+	github.com/seawall-go/seawall/contrib/seawallredis => ../../contrib/seawallredis
+	github.com/seawall-go/seawall/contrib/seawallyaml => ../../contrib/seawallyaml
+)

@@ -96,8 +96,8 @@ func TestBreakerOpensAndClosesWithNoReload(t *testing.T) {
 	failing.Store(false)
 	b.shows(".row .state", "Recovering")
 	b.shows(".row .policies", "closed for")
-	b.shows("h1", "All is well")
-	assert.Equal(t, []string{"accounts", "billing"}, b.names())
+	b.shows("h1", "All is well now")
+	b.shows(".row .lately", "Incident")
 	assert.True(t, evaluate[bool](b, "window.sameDocument === true"))
 }
 
@@ -164,8 +164,10 @@ func TestWorksByKeyboard(t *testing.T) {
 	b.shows(".row[open] .name", "billing")
 	b.shows(".row[open] .settings", "consecutive_failures: 5")
 	get(t, pipelines, "billing").Disable("test")
+	b.shows(".row[open] .state", "Disabled")
+	b.shows(".row[open] > summary:focus-visible", "billing")
+	b.do(chromedp.KeyEvent(kb.Tab + kb.Enter)) // The button that sorts.
 	b.shows(".row .name", "billing")
-	b.shows(".row[open] > summary:focus-visible", "billing") // It moved, and kept the focus.
 
 	b.search("CAT")
 	b.until(`document.querySelectorAll(".row").length === 1`)
@@ -241,7 +243,7 @@ func TestDrawsOnlyTheWorstOfAThousandPipelines(t *testing.T) {
 	assert.Equal(t, []string{names[n-2]}, b.names())
 }
 
-// oneRefresh gives the milliseconds from a keystroke in the filter to its answer, laid out.
+// oneRefresh gives the milliseconds from pressing Resume to its answer, laid out.
 const oneRefresh = `new Promise((resolve) => {
 	const clock = document.querySelector("#clock");
 	clock.textContent = "";
@@ -251,7 +253,7 @@ const oneRefresh = `new Promise((resolve) => {
 		document.body.getBoundingClientRect();
 		resolve(performance.now() - start);
 	}).observe(clock, {childList: true});
-	document.querySelector("#filter").dispatchEvent(new Event("input"));
+	document.querySelector("#pause").click();
 })`
 
 // BenchmarkRefresh times refreshes that each take a new reading of the Registry:
@@ -261,9 +263,9 @@ func BenchmarkRefresh(b *testing.B) {
 		b.Run(fmt.Sprintf("pipelines=%d", n), func(b *testing.B) {
 			pipelines := registryOf(b, numbered(n)...)
 			page := open(b, pipelines)
-			page.do(chromedp.Click(chromedp.CSS("#pause")))
 			var milliseconds float64
 			for b.Loop() {
+				page.do(chromedp.Click(chromedp.CSS("#pause")))
 				for _, p := range pipelines.All() {
 					require.NoError(b, p.Run(b.Context(), func(context.Context) error { return nil }))
 				}

@@ -33,14 +33,20 @@ type tab struct {
 	serverIsDown, serverWasDown atomic.Bool
 }
 
-func open(t testing.TB, pipelines *seawall.Registry) *tab {
+// need returns the path of a program, or skips the test.
+func need(t testing.TB, program string) string {
 	t.Helper()
-	chromium, err := exec.LookPath("chromium")
+	path, err := exec.LookPath(program)
 	if err != nil && os.Getenv("SEAWALL_REQUIRE_TOOLS") == "" {
-		t.Skip("chromium is not on PATH")
+		t.Skip(program + " is not on PATH")
 	}
 	require.NoError(t, err)
+	return path
+}
 
+func open(t testing.TB, pipelines *seawall.Registry) *tab {
+	t.Helper()
+	chromium := need(t, "chromium")
 	b, page, mux := &tab{t: t}, seawallhttp.StatusPage(pipelines), http.NewServeMux()
 	mux.HandleFunc("/debug/seawall/", func(w http.ResponseWriter, r *http.Request) {
 		if b.serverIsDown.Load() {
@@ -106,6 +112,13 @@ func (b *tab) until(condition string) {
 func (b *tab) shows(selector, text string) {
 	b.t.Helper()
 	b.until(fmt.Sprintf(`[document.querySelector(%q)].some((e) => e?.checkVisibility() && e.textContent.includes(%q))`, selector, text))
+}
+
+// refreshed waits until the page has drawn a newer reading.
+func (b *tab) refreshed() {
+	b.t.Helper()
+	const clock = `document.querySelector("#clock").textContent`
+	b.until(fmt.Sprintf("%s !== %q", clock, evaluate[string](b, clock)))
 }
 
 // search presses the slash key, and types text. chromedp.KeyEvent would type the
