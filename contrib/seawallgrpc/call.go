@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/oauth"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -87,6 +88,8 @@ func (c *call) judged(ctx context.Context, l *leg, err error) error {
 	st := statusOf(err)
 	err = &attemptError{err, st, c.fullMethod, l}
 	switch {
+	case l.unsent() && oauth.IsRefusedGrant(st.Message()):
+		return policy.Unsent(policy.Ignore(err))
 	case l.unsent() && st.Code() == codes.Unauthenticated: // Our own credentials failed, so this is no answer.
 		return policy.Unsent(policy.NoRetry(err))
 	case l.unsent():
@@ -95,7 +98,7 @@ func (c *call) judged(ctx context.Context, l *leg, err error) error {
 		err = policy.NoRetry(err)
 	}
 	// Permanent stays outermost: an answer is one, whatever else was shed.
-	return c.classified(marked(err, l.trailer))
+	return c.classified(marked(withRetryInfo(err, st), l.trailer))
 }
 
 // report gives the caller's options the outcome. l is nil if no attempt ran.

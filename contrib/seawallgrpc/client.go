@@ -3,6 +3,7 @@ package seawallgrpc
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -24,7 +25,7 @@ func UnaryClientInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryClien
 			return invoker(ctx, method, req, reply, cc, opts...)
 		}
 		run := u.inTurn
-		if u.hedged && u.safety == safeToRace && isProto(req) && isProto(reply) {
+		if u.hedged && u.safety >= safeToRace && isProto(req) && isProto(reply) {
 			run = u.sideBySide
 		}
 		l, err := run(ctx, req, reply)
@@ -38,8 +39,9 @@ func UnaryClientInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryClien
 
 type unary struct {
 	call
-	cc      *grpc.ClientConn
-	invoker grpc.UnaryInvoker
+	cc       *grpc.ClientConn
+	invoker  grpc.UnaryInvoker
+	harmless atomic.Int64 // The attempts that are known to have had no effect.
 }
 
 func (u *unary) inTurn(ctx context.Context, req, reply any) (l *leg, err error) {
@@ -78,7 +80,7 @@ func (u *unary) sideBySide(ctx context.Context, req, reply any) (*leg, error) {
 func (u *unary) attempt(ctx context.Context, l *leg, req, reply any) error {
 	opts := u.options(l, func(error) { l.finished.Store(true) })
 	if err := u.invoker(u.outgoing(ctx), u.fullMethod, req, reply, u.cc, opts...); err != nil {
-		return u.judged(ctx, l, err)
+		return u.unlessUnknown(l, u.judged(ctx, l, err))
 	}
 	return nil
 }

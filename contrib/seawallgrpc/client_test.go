@@ -141,15 +141,15 @@ func TestCertificateThatCannotWorkIsTriedOnce(t *testing.T) {
 	})
 }
 
-type failingCredentials struct{}
+type failingCredentials string
 
 func (failingCredentials) RequireTransportSecurity() bool { return false }
-func (failingCredentials) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return nil, errors.New("the token service is down")
+func (c failingCredentials) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return nil, errors.New(string(c))
 }
 
 func TestOwnCredentialsThatFailAreNoAnswer(t *testing.T) {
-	conn := new(server).start(t, plain).dial(t, append(through(pipeline(retrying())), grpc.WithPerRPCCredentials(failingCredentials{}))...)
+	conn := new(server).start(t, plain).dial(t, append(through(pipeline(retrying())), grpc.WithPerRPCCredentials(failingCredentials("the token service is down")))...)
 	err := exchange(t.Context(), conn, get)
 	requireCode(t, codes.Unauthenticated, err)
 	assert.Equal(t, 1, failureOf(t, err).Attempts)
@@ -157,16 +157,19 @@ func TestOwnCredentialsThatFailAreNoAnswer(t *testing.T) {
 }
 
 func TestBadRequestIsTriedOnceAndOpensNoBreaker(t *testing.T) {
-	s := (&server{unary: echo, opts: []grpc.ServerOption{grpc.MaxRecvMsgSize(100)}}).start(t, plain)
+	s := (&server{unary: echo, opts: []grpc.ServerOption{grpc.MaxRecvMsgSize(100), grpc.MaxHeaderListSize(1000)}}).start(t, plain)
 	conn := s.dial(t, through(pipeline(retrying()))...)
 	for range 6 {
 		_, tooLarge := invoke(t.Context(), conn, get, strings.Repeat("x", 200))
 		_, tooLargeToSend := invoke(t.Context(), conn, get, "four", grpc.MaxCallSendMsgSize(1))
 		_, notUTF8 := invoke(t.Context(), conn, get, "\xff")
 		_, badMetadata := invoke(metadata.AppendToOutgoingContext(t.Context(), "name", "Zoë"), conn, get, "")
-		for _, err := range []error{tooLarge, tooLargeToSend, notUTF8, badMetadata} {
+		_, largeMetadata := invoke(metadata.AppendToOutgoingContext(t.Context(), "name", strings.Repeat("x", 2000)), conn, get, "")
+		_, largeReply := invoke(t.Context(), conn, get, "four", grpc.MaxCallRecvMsgSize(1))
+		_, revoked := invoke(t.Context(), conn, get, "", grpc.PerRPCCredentials(failingCredentials(`oauth2: "invalid_grant"`)))
+		for _, err := range []error{tooLarge, tooLargeToSend, notUTF8, badMetadata, largeMetadata, largeReply, revoked} {
 			assert.Equal(t, 1, failureOf(t, err).Attempts, err)
-			assert.Equal(t, policy.Denied, policy.Judge(t.Context(), err).Outcome, err)
+			assert.Equal(t, policy.Ignored, policy.Judge(t.Context(), err).Outcome, err)
 		}
 	}
 	assert.NoError(t, exchange(t.Context(), conn, get))

@@ -26,7 +26,8 @@ var (
 // Classify marks an error by its status code, and is the default for
 // [WithClassifier]. Codes that blame the request are answers: they are not
 // retried and do not open a breaker. Unavailable, DeadlineExceeded,
-// ResourceExhausted, Internal and Unknown are failures that a retry may cure.
+// ResourceExhausted, Internal and Unknown are failures that a retry may cure,
+// unless the call was too large or could not be encoded, which is ignored.
 func Classify(err error) error {
 	st := statusOf(err)
 	switch st.Code() {
@@ -37,12 +38,12 @@ func Classify(err error) error {
 		return policy.NoRetry(err)
 	// gRPC tells the rest apart from overload and outage only in words.
 	case codes.ResourceExhausted:
-		if says(st, "message larger than max", "after decompression larger than max") {
-			return policy.Permanent(err)
+		if says(st, tooLarge...) {
+			return policy.Ignore(err)
 		}
 	case codes.Internal:
-		if says(st, "grpc: error while marshaling", `header key "`, "empty key in the header") {
-			return policy.Permanent(err)
+		if says(st, "grpc: error while marshaling", `header key "`, "empty key in the header") || says(st, tooLarge...) {
+			return policy.Ignore(err)
 		}
 	case codes.Unavailable:
 		if says(st, "tls: failed to verify certificate", "does not look like a TLS handshake") {
@@ -50,6 +51,12 @@ func Classify(err error) error {
 		}
 	}
 	return err
+}
+
+// How the implementations of gRPC say that a message or its metadata is too large.
+var tooLarge = []string{
+	"larger than max", "message too large", "message exceeds maximum size",
+	"header list size", "metadata size exceeds", "FRAME_SIZE_ERROR",
 }
 
 func says(st *status.Status, phrases ...string) bool {

@@ -26,6 +26,7 @@ func ExampleUnaryClientInterceptor() {
 		log.Fatal(err)
 	}
 	conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(creds),
+		grpc.WithDisableRetry(), // The Pipeline retries.
 		grpc.WithChainUnaryInterceptor(seawallgrpc.UnaryClientInterceptor(billing)),
 		grpc.WithChainStreamInterceptor(seawallgrpc.StreamClientInterceptor(billing)),
 	)

@@ -84,6 +84,7 @@ const (
 	// gets a quick NotFound or AlreadyExists, which would win.
 	safeToRepeat
 	safeToRace
+	onlyReads
 )
 
 // settings are what the Options come to for one call.
@@ -153,7 +154,7 @@ func describedSafety(serviceName, methodName string) safety {
 	options, _ := method.Options().(*descriptorpb.MethodOptions)
 	switch options.GetIdempotencyLevel() {
 	case descriptorpb.MethodOptions_NO_SIDE_EFFECTS:
-		return safeToRace
+		return onlyReads
 	case descriptorpb.MethodOptions_IDEMPOTENT:
 		return safeToRepeat
 	}

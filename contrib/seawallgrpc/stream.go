@@ -17,8 +17,6 @@ import (
 	"github.com/seawall-go/seawall/timeout"
 )
 
-var errStalled = fmt.Errorf("the stream stalled: %w", timeout.ErrExceeded)
-
 // StreamClientInterceptor sends a connection's streams through p. Errors are
 // those of [UnaryClientInterceptor].
 //
@@ -141,7 +139,7 @@ func (s *stream) end(err error) {
 }
 
 func (s *stream) SendMsg(m any) error {
-	defer s.limit(s.call.stall).stop()
+	defer s.limit(byStallTimeout, s.call.stall).stop()
 	err := s.ClientStream.SendMsg(m)
 	if isNilOrEOF(err) { // RecvMsg has the status.
 		return err
@@ -155,11 +153,11 @@ func (s *stream) CloseSend() error {
 }
 
 func (s *stream) RecvMsg(m any) error {
-	limit, hasOneReply := s.call.stall, !s.call.desc.ServerStreams
+	setting, limit, hasOneReply := byStallTimeout, s.call.stall, !s.call.desc.ServerStreams
 	if hasOneReply && s.allowance > 0 && s.sentAll.Load() {
-		limit = s.allowance
+		setting, limit = byAttemptTimeout, s.allowance
 	}
-	defer s.limit(limit).stop()
+	defer s.limit(setting, limit).stop()
 	err := s.ClientStream.RecvMsg(m)
 	if !isNilOrEOF(err) {
 		return s.fail(err)
@@ -179,13 +177,20 @@ func (s *stream) fail(err error) error {
 // gRPC returns io.EOF bare, and a wrapped one is a failure.
 func isNilOrEOF(err error) bool { return err == nil || err == io.EOF } //nolint:errorlint // See above.
 
+const (
+	byStallTimeout   = "the limit of WithStallTimeout"
+	byAttemptTimeout = "the limit of Timeout.Attempt or Timeout.Total"
+)
+
 type watchdog struct{ timer *time.Timer }
 
-func (s *stream) limit(d time.Duration) watchdog {
+func (s *stream) limit(setting string, d time.Duration) watchdog {
 	if d <= 0 {
 		return watchdog{}
 	}
-	return watchdog{time.AfterFunc(d, func() { s.attempt.Cancel(errStalled) })}
+	return watchdog{time.AfterFunc(d, func() {
+		s.attempt.Cancel(fmt.Errorf("the stream stalled for %v, %s: %w", d.Round(time.Millisecond), setting, timeout.ErrExceeded))
+	})}
 }
 
 func (w watchdog) stop() {

@@ -6,7 +6,9 @@ import (
 	"strconv"
 	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/seawall-go/seawall/policy"
 )
@@ -53,6 +55,16 @@ func marked(err error, trailer metadata.MD) error {
 	}
 	if len(trailer[shedKey])+len(trailer[envoyOverloadedKey])+len(trailer[envoyRateLimitedKey]) > 0 {
 		return policy.Shed(err)
+	}
+	return err
+}
+
+// withRetryInfo adds the wait that a status asks for in its details, as Google's APIs do.
+func withRetryInfo(err error, st *status.Status) error {
+	for _, detail := range st.Details() {
+		if info, ok := detail.(*errdetails.RetryInfo); ok {
+			return policy.RetryAfter(err, max(info.GetRetryDelay().AsDuration(), 0))
+		}
 	}
 	return err
 }

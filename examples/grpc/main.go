@@ -47,6 +47,7 @@ func dial(target string) (*grpc.ClientConn, error) {
 	// In your own .proto, "option idempotency_level = NO_SIDE_EFFECTS;" says this.
 	reads := seawallgrpc.For(pb.TestService_CacheableUnaryCall_FullMethodName, seawallgrpc.Idempotent())
 	return grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDisableRetry(), // The Pipeline retries.
 		grpc.WithChainUnaryInterceptor(seawallgrpc.UnaryClientInterceptor(store, reads)),
 		grpc.WithChainStreamInterceptor(seawallgrpc.StreamClientInterceptor(store)),
 	)
