@@ -1,16 +1,17 @@
 package policy
 
 import (
+	"reflect"
+	"strings"
 	"time"
-
-	"github.com/cenkalti/backoff/v4"
 
 	"github.com/seawall-go/seawall/internal/deadline"
 )
 
 // Permanent marks err as an answer: the dependency works, and it said no (not
 // found, forbidden). The call is not retried, a breaker counts a success, and
-// no fallback runs. [backoff.Permanent] means the same.
+// no fallback runs. Permanent from github.com/cenkalti/backoff, in any version,
+// means the same.
 //
 // Like every mark, it keeps err's text and chain, and returns nil for nil.
 func Permanent(err error) error { return mark(err, permanent, 0) }
@@ -108,8 +109,6 @@ func marksOf(err error) (m marks) {
 		switch e := err.(type) {
 		case *markedError:
 			m.add(e.marks)
-		case *backoff.PermanentError:
-			m.add(marks{flags: permanent})
 		case *deadline.Error:
 			if e.IsShortened() {
 				m.add(marks{flags: shortened})
@@ -118,6 +117,10 @@ func marksOf(err error) (m marks) {
 		case interface{ Timeout() bool }:
 			if e.Timeout() {
 				m.flags |= timedOut
+			}
+		case interface{ Unwrap() error }:
+			if isBackoffPermanent(err) {
+				m.add(marks{flags: permanent})
 			}
 		}
 		switch e := err.(type) {
@@ -134,4 +137,11 @@ func marksOf(err error) (m marks) {
 			return m
 		}
 	}
+}
+
+// isBackoffPermanent goes by the type's name, so that it knows every version of
+// backoff and imports none.
+func isBackoffPermanent(err error) bool {
+	t := reflect.TypeOf(err)
+	return t.String() == "*backoff.PermanentError" && strings.HasPrefix(t.Elem().PkgPath(), "github.com/cenkalti/backoff")
 }

@@ -2,11 +2,14 @@ package migrate_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	backoffv5 "github.com/cenkalti/backoff/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -106,4 +109,16 @@ func TestPermanentErrorIsUnwrappedOnlyByBackoffAndIsASuccessToTheBreaker(t *test
 	assert.NotSame(t, errNotFound, err)
 	assert.ErrorIs(t, err, errNotFound)
 	assert.Equal(t, 100, attemptsFor(100, ours, dependency{err: denying.err}))
+}
+
+func TestPermanentOfBackoffV5IsNotRetried(t *testing.T) {
+	p, err := seawall.New("billing", seawall.Defaults())
+	require.NoError(t, err)
+	runs, notFound := 0, errors.New("not found")
+	err = p.Run(t.Context(), func(context.Context) error {
+		runs++
+		return fmt.Errorf("get: %w", backoffv5.Permanent(notFound))
+	})
+	require.ErrorIs(t, err, notFound)
+	assert.Equal(t, 1, runs)
 }
