@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
 	"github.com/seawall-go/seawall/policy"
@@ -65,7 +66,7 @@ func (p *Pipeline) Name() string { return p.name }
 
 // Config returns a copy of the settings as they were given, to change and pass
 // to [Pipeline.Update]. [Pipeline.Snapshot] has them with defaults filled in.
-func (p *Pipeline) Config() Config { return p.plan.Load().given.clone() }
+func (p *Pipeline) Config() Config { return p.current().given.clone() }
 
 // Update replaces the settings, hooks included, and keeps all state: an open
 // breaker stays open, a disabled Pipeline disabled, and calls in flight keep
@@ -131,11 +132,13 @@ func (p *Pipeline) Enable() {
 
 // Breaker returns the Pipeline's breaker, to force it open or reset it, or nil
 // if it has none. Change its settings through the Pipeline.
-func (p *Pipeline) Breaker() *breaker.Breaker { return p.plan.Load().breaker }
+func (p *Pipeline) Breaker() *breaker.Breaker { return p.current().breaker }
 
 // RateLimiter returns the Pipeline's rate limiter, or nil if it has none.
 // Change its settings through the Pipeline.
-func (p *Pipeline) RateLimiter() *ratelimit.Limiter { return p.plan.Load().limiter }
+func (p *Pipeline) RateLimiter() *ratelimit.Limiter { return p.current().limiter }
+
+func (p *Pipeline) current() *plan { return check.Made(&p.plan, errNilPipeline) }
 
 func (p *Pipeline) deliver() { p.outbox.Deliver(p.notify) }
 

@@ -15,7 +15,7 @@ import (
 // ErrDisabled is the refusal of a Pipeline after [Pipeline.Disable]. It is marked shed.
 var ErrDisabled = policy.Shed(errors.New("disabled"))
 
-var errNilPipeline = check.Misuse("the Pipeline is nil or was not made by New; check the error of New, or the result of Registry.Get")
+var errNilPipeline = check.Misuse("the Pipeline is nil or was not made by seawall.New; check the error of New, or the result of Registry.Get")
 
 // An Error is a failed call. Under [errors.Is] and [errors.As] it matches both
 // Reason and Err.

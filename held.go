@@ -12,9 +12,10 @@ import (
 )
 
 // An Attempt is one run of the function given to [Hold], and then the caller's
-// claim on that run's permits. Its methods are safe for concurrent use.
+// claim on that run's permits. Its methods are safe for concurrent use. The zero
+// Attempt holds nothing, which suits a test of such a function.
 type Attempt struct {
-	cancel   context.CancelCauseFunc
+	cancel   context.CancelCauseFunc // Nil with OwnDeadline.
 	timer    *time.Timer
 	deadline time.Time
 	latest   deadline.Deadline
@@ -32,7 +33,7 @@ type Attempt struct {
 // runHeld calls fn with a context that a timer ends, because a timer can be
 // stopped when the dependency answers and a deadline cannot.
 func (c *call) runHeld(a *attempt, fn func(context.Context) error) error {
-	held, ctx := &Attempt{attempt: *a, latest: c.deadlines.Latest, cancel: func(error) {}}, a.ctx
+	held, ctx := &Attempt{attempt: *a, latest: c.deadlines.Latest}, a.ctx
 	a.held = held
 	if a.deadline.At != clock.Never {
 		held.deadline = c.deadlines.Time(a.deadline)
@@ -83,7 +84,7 @@ func (a *Attempt) expire() {
 	if after != nil {
 		after()
 	} else if inForce {
-		a.cancel(timeout.ErrExceeded)
+		a.Cancel(timeout.ErrExceeded)
 	}
 }
 
@@ -129,7 +130,7 @@ func (a *Attempt) Progress() {
 func (a *Attempt) Answered() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.latency > 0 || a.released {
+	if a.latency > 0 || a.released || a.attempt.plan == nil {
 		return
 	}
 	a.latency = clock.Latency(a.attempt.start)
@@ -153,7 +154,11 @@ func (a *Attempt) isKept() bool {
 
 // Cancel ends the attempt's context with the given cause, for a timeout of your
 // own. It releases nothing.
-func (a *Attempt) Cancel(cause error) { a.cancel(cause) }
+func (a *Attempt) Cancel(cause error) {
+	if a.cancel != nil {
+		a.cancel(cause)
+	}
+}
 
 // After calls f on another goroutine after d, unless Release or another After
 // comes first. It is for a limit of your own on the lasting work, and borrows
@@ -173,7 +178,7 @@ func (a *Attempt) After(d time.Duration, f func()) {
 // Release reports how the work ended, gives the permits back, and ends the
 // attempt's context. Only the first call counts, and a nil Attempt does nothing.
 func (a *Attempt) Release(err error) {
-	if a == nil {
+	if a == nil || a.attempt.plan == nil {
 		return
 	}
 	defer a.finish()
@@ -187,7 +192,7 @@ func (a *Attempt) Release(err error) {
 
 // finish ends the attempt's contexts and timer.
 func (a *Attempt) finish() {
-	a.cancel(nil)
+	a.Cancel(nil)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.timer != nil {

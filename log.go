@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -20,13 +22,14 @@ const summaryEvery = 10 * time.Second
 // Pipeline. The text of your functions' errors is never logged, since it may
 // hold a secret.
 func LogTo(logger *slog.Logger) policy.Observer {
-	return (&eventLog{logger: logger, tallies: make(map[string]*tally)}).observe
+	tallies, _ := simplelru.NewLRU[string, *tally](maxPipelines, nil) // It fails only for a size below 1.
+	return (&eventLog{logger: logger, tallies: tallies}).observe
 }
 
 type eventLog struct {
 	logger  *slog.Logger
 	mu      sync.Mutex
-	tallies map[string]*tally
+	tallies *simplelru.LRU[string, *tally]
 }
 
 type tally struct {
@@ -67,13 +70,10 @@ type logLine struct {
 func (l *eventLog) count(e policy.Event) (lines []logLine) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	t := l.tallies[e.Name]
-	if t == nil {
-		if len(l.tallies) >= maxPipelines {
-			clear(l.tallies)
-		}
+	t, found := l.tallies.Get(e.Name)
+	if !found {
 		t = new(tally)
-		l.tallies[e.Name] = t
+		l.tallies.Add(e.Name, t)
 	}
 	now := clock.Now()
 	isDue := now >= t.dueAt

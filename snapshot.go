@@ -83,7 +83,7 @@ type LatencyBucket struct {
 
 // Snapshot returns the present state and counters.
 func (p *Pipeline) Snapshot() Snapshot {
-	plan, c := p.plan.Load(), &p.counters
+	plan, c := p.current(), &p.counters
 	s := Snapshot{
 		Name:      p.name,
 		Calls:     load[policy.Outcome](c.calls[:]),

@@ -95,7 +95,7 @@ func (c *Cache[K, V]) Forget(key K) { c.forget(key, math.MaxUint64) }
 
 // forget keeps a value from a call that started later than the one that said no.
 func (c *Cache[K, V]) forget(key K, started ticket) {
-	if !findable(key) {
+	if !findable(key) || c.forgotten == nil {
 		return
 	}
 	c.mu.Lock()

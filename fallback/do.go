@@ -23,7 +23,7 @@ type Result[T any] struct {
 }
 
 var errNoFallback = check.Misuse(
-	"the fallback is empty; make it with Value, Func, Limited, Chain or Cache.For, and pass them nothing nil")
+	"the fallback is empty; make it with Value, Func, Limited, Chain or the For of a Cache from fallback.NewCache, and pass them nothing nil")
 
 // Do runs fn, and turns to fb if it fails. When fb has no answer either, the
 // error matches fn's and that of each fallback which failed.
@@ -38,7 +38,7 @@ func Do[T any](ctx context.Context, fn func(context.Context) (T, error), fb Fall
 		return fb.guard(ctx, ctx, fn)
 	}
 	if ctx.Err() != nil {
-		return fb.rescue(ctx, check.Ended(ctx), nextTicket())
+		return fb.answerFailure(ctx, check.Ended(ctx), nextTicket())
 	}
 	scope := steps.WithFallback(ctx)
 	result, err = fb.guard(ctx, scope, fn)
@@ -61,7 +61,7 @@ func (fb Fallback[T]) guard(ctx, fnCtx context.Context, fn func(context.Context)
 // finish turns what a function returned into the call's result.
 func (fb Fallback[T]) finish(ctx context.Context, value T, err error, started ticket) (Result[T], error) {
 	if err != nil {
-		return fb.rescue(ctx, err, started)
+		return fb.answerFailure(ctx, err, started)
 	}
 	if fb.caches {
 		fb.handle(ctx, request[T]{op: remember, value: value, started: started})
@@ -81,10 +81,10 @@ func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
 	return nil
 }
 
-// rescue answers a call that failed with err, if the outcome allows it.
-func (fb Fallback[T]) rescue(ctx context.Context, err error, started ticket) (Result[T], error) {
+// answerFailure answers a call that failed with err, if the outcome allows it.
+func (fb Fallback[T]) answerFailure(ctx context.Context, err error, started ticket) (Result[T], error) {
 	outcome := policy.Judge(ctx, err).Outcome
-	if !isFinal(outcome) && !check.IsMisuse(err) {
+	if !isFinal(outcome) {
 		result := fb.handle(ctx, request[T]{op: answer, cause: err})
 		if result.Degraded {
 			steps.Degraded(ctx, err, result.Cause, result.Age)

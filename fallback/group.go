@@ -68,7 +68,7 @@ func (g *Group[K, V]) DoOr(ctx context.Context, key K, fn func(context.Context) 
 		return Result[V]{}, err
 	}
 	if ctx.Err() != nil {
-		return fb.rescue(ctx, check.Ended(ctx), nextTicket())
+		return fb.answerFailure(ctx, check.Ended(ctx), nextTicket())
 	}
 	// The fetch may outlive this caller, so its scope does not end. Each caller
 	// reports a shed fetch for itself.

@@ -36,7 +36,7 @@ const (
 	allowanceBurst, allowanceRatio = 10, 0.075
 )
 
-var errNilHedger = check.Misuse("the Hedger is nil; check the error of hedge.New")
+var errNotMade = check.NotMade("Hedger", "hedge.New")
 
 // Config says when to hedge.
 type Config struct {
@@ -99,8 +99,8 @@ func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, erro
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return value, err
 	}
-	if h == nil {
-		return value, errNilHedger
+	if h == nil || h.config.Load() == nil {
+		return value, errNotMade
 	}
 	type answer struct {
 		value  T
@@ -165,6 +165,6 @@ type Snapshot struct {
 
 // Snapshot returns the present state.
 func (h *Hedger) Snapshot() Snapshot {
-	cfg := h.config.Load()
+	cfg := check.Made(&h.config, errNotMade)
 	return Snapshot{*cfg, cmp.Or(cfg.Delay, h.measuredDelay())}
 }

@@ -80,6 +80,9 @@ func checked(name string, cfg seawall.Config) (seawall.Config, error) {
 
 // For returns the Pipeline for req's key, and makes it if need be.
 func (p *Pool) For(req *http.Request) *seawall.Pipeline {
+	if p.key == nil {
+		panic(check.NotMade("Pool", "seawallhttp.NewPool"))
+	}
 	key := p.key(req)
 	key = key[:min(len(key), longestKey)]
 

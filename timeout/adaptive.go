@@ -12,23 +12,23 @@ import (
 const (
 	// Fewer samples than this have no 99th percentile.
 	minSamples = 100
-	// The timeout rises by at most half in this time, so a short brownout cannot drag it up.
+	// The timeout rises by at most half in this time, so a short slow spell cannot raise it far.
 	riseEvery = 10 * time.Second
 	// After a timeout, one attempt this often gets the full Attempt. Only these
-	// scouts can show that a dependency is slower but well.
-	scoutEvery = time.Second
-	// This many scouts in a row, with no ordinary success between, prove it.
-	scoutsToRelearn = 5
+	// probes can show that a dependency is slower but well.
+	probeEvery = time.Second
+	// This many probes in a row, with no ordinary success between, prove it.
+	probesToRelearn = 5
 )
 
 // A learner derives the attempt timeout from successes alone. An outage has
 // none, so it moves nothing.
 type learner struct {
-	latencies atomic.Pointer[latency.Histogram]
-	limit     atomic.Int64 // Zero until there are enough samples.
-	movedAt   atomic.Int64
-	scoutAt   atomic.Int64 // When the next scout may go; zero while none is wanted.
-	scoutsWon atomic.Int32
+	latencies    atomic.Pointer[latency.Histogram]
+	limit        atomic.Int64 // Zero until there are enough samples.
+	movedAt      atomic.Int64
+	probeAt      atomic.Int64 // When the next probe may go; zero while none is wanted.
+	probesPassed atomic.Int32
 }
 
 func newLearner() *learner {
@@ -44,28 +44,28 @@ func (l *learner) within(cfg *Config) time.Duration {
 	return cfg.Attempt
 }
 
-func (l *learner) scoutIsDue() bool {
-	at := l.scoutAt.Load()
+func (l *learner) probeIsDue() bool {
+	at := l.probeAt.Load()
 	if at == 0 {
 		return false
 	}
 	now := clock.Now()
-	return now >= clock.Instant(at) && l.scoutAt.CompareAndSwap(at, int64(now.Add(scoutEvery)))
+	return now >= clock.Instant(at) && l.probeAt.CompareAndSwap(at, int64(now.Add(probeEvery)))
 }
 
 func (l *learner) record(result policy.Result, cfg *Config) {
 	switch {
 	case result.Outcome == policy.TimedOut:
-		l.scoutAt.CompareAndSwap(0, int64(clock.Now()))
+		l.probeAt.CompareAndSwap(0, int64(clock.Now()))
 	case !result.Outcome.IsSuccess() || result.Latency == 0:
 	case result.Latency <= l.within(cfg):
-		if l.scoutAt.Load() != 0 {
-			l.scoutAt.Store(0)
-			l.scoutsWon.Store(0)
+		if l.probeAt.Load() != 0 {
+			l.probeAt.Store(0)
+			l.probesPassed.Store(0)
 		}
 		l.learn(result.Latency, cfg)
-	case l.scoutsWon.Add(1) >= scoutsToRelearn:
-		l.scoutsWon.Store(0)
+	case l.probesPassed.Add(1) >= probesToRelearn:
+		l.probesPassed.Store(0)
 		l.latencies.Store(new(latency.Histogram))
 		l.limit.Store(0)
 	default:

@@ -14,7 +14,7 @@ type asSteps struct{ *Timeout }
 
 func (t asSteps) Deadline(end deadline.Deadline, now clock.Instant) deadline.Deadline {
 	cfg, learner := t.config.Load(), t.learner.Load()
-	if limit := learner.within(cfg); cfg.Adaptive && !learner.scoutIsDue() && limit < cfg.Attempt {
+	if limit := learner.within(cfg); cfg.Adaptive && !learner.probeIsDue() && limit < cfg.Attempt {
 		return end.Within(now, limit, deadline.Adaptive)
 	}
 	return end.Within(now, cfg.Attempt, deadline.Attempt)

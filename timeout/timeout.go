@@ -22,6 +22,8 @@ import (
 // setting and its length. Whatever matches it also matches [context.DeadlineExceeded].
 var ErrExceeded = deadline.ErrExceeded
 
+var errNotMade = check.NotMade("Timeout", "timeout.New")
+
 // A Timeout runs functions under a deadline. Make one with [New]. It is safe for
 // concurrent use.
 type Timeout struct {
@@ -57,6 +59,9 @@ func (t *Timeout) Run(ctx context.Context, fn func(context.Context) error) error
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
+	if t == nil || t.config.Load() == nil {
+		return errNotMade
+	}
 	cfg := t.config.Load()
 	var call deadline.Call
 	now := call.Start(ctx, deadline.Limits{Total: cfg.Total, Share: cfg.Share, Reserve: cfg.Reserve})
@@ -84,7 +89,7 @@ type Snapshot struct {
 
 // Snapshot returns the present state.
 func (t *Timeout) Snapshot() Snapshot {
-	cfg := t.config.Load()
+	cfg := check.Made(&t.config, errNotMade)
 	if cfg.Adaptive {
 		return Snapshot{*cfg, t.learner.Load().within(cfg)}
 	}

@@ -6,26 +6,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/policy"
 )
 
-type misuseError struct{ error }
-
-func (e *misuseError) Unwrap() error { return e.error }
-
-// Misuse returns the error for a bad argument. Repeating such a call cannot
-// help, and a fallback would hide the mistake for good.
+// Misuse returns the error for a bad argument. Repeating such a call cannot help,
+// it says nothing of the dependency, and a fallback would hide the mistake for good.
 func Misuse(format string, args ...any) error {
-	return &misuseError{policy.NoRetry(fmt.Errorf("seawall: "+format, args...))}
+	return policy.Ignore(fmt.Errorf("seawall: "+format, args...))
 }
 
-// IsMisuse reports whether err itself came from Misuse. One further down its
-// chain belongs to another call.
-func IsMisuse(err error) bool {
-	_, is := err.(*misuseError) //nolint:errorlint // See above.
-	return is
+// NotMade returns the error for a nil or zero value of a type that needs its constructor.
+func NotMade(name, constructor string) error {
+	return Misuse("the %s is nil or was not made by %s; call that, and check its error", name, constructor)
+}
+
+// Made returns the settings that a constructor stored, or panics with notMade.
+func Made[T any](settings *atomic.Pointer[T], notMade error) *T {
+	s := settings.Load()
+	if s == nil {
+		panic(notMade)
+	}
+	return s
 }
 
 // The commonest bad arguments.

@@ -1,4 +1,4 @@
-// Package disarm provides a context whose deadline can be called off. A server
+// Package disarm provides a context whose deadline can be removed. A server
 // needs one: a caller's deadline bounds the wait for an answer to begin, and
 // must not cut a stream that began in time.
 package disarm
@@ -17,56 +17,56 @@ import (
 // parent's. Such a child, if made before Disarm, has no deadline after it.
 type Context struct {
 	// A standard context, so that children attach to it with no goroutine, even
-	// through layers of values. It takes its error from its parent, the fuse.
+	// through layers of values. It takes its error from its parent, the timed context.
 	context.Context
-	fuse fuse
+	timed timed
 }
 
 // WithDeadline returns a child of parent that ends at deadline, as do its own
 // children, with [context.DeadlineExceeded]. Call cancel when the work is done.
 func WithDeadline(parent context.Context, deadline time.Time) (*Context, context.CancelFunc) {
-	c := &Context{fuse: fuse{Context: parent, deadline: deadline, done: make(chan struct{})}}
-	f := &c.fuse
-	inner, cancel := context.WithCancel(f)
+	c := &Context{timed: timed{Context: parent, deadline: deadline, done: make(chan struct{})}}
+	t := &c.timed
+	inner, cancel := context.WithCancel(t)
 	c.Context = inner
 
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if left := time.Until(deadline); left > 0 && parent.Err() == nil {
-		f.timer = time.AfterFunc(left, f.expire)
+		t.timer = time.AfterFunc(left, t.expire)
 		if parent.Done() != nil {
-			f.unwatch = context.AfterFunc(parent, f.check)
+			t.unwatch = context.AfterFunc(parent, t.check)
 		}
 	} else {
-		f.blow(context.DeadlineExceeded)
+		t.end(context.DeadlineExceeded)
 	}
 	return c, func() {
 		cancel()
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.blow(context.Canceled)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.end(context.Canceled)
 	}
 }
 
-// Disarm calls the deadline off, unless the context has already ended.
+// Disarm removes the deadline, unless the context has already ended.
 func (c *Context) Disarm() {
-	f := &c.fuse
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.err == nil {
-		f.disarmed.Store(true)
-		f.timer.Stop()
+	t := &c.timed
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.err == nil {
+		t.disarmed.Store(true)
+		t.timer.Stop()
 	}
 }
 
 // Err implements [context.Context].
 func (c *Context) Err() error {
-	c.fuse.check() // News of the parent's end comes by goroutine, so may be late.
+	c.timed.check() // News of the parent's end comes by goroutine, so may be late.
 	return c.Context.Err()
 }
 
-// A fuse is the context that decides when, and with which error, a Context ends.
-type fuse struct {
+// A timed context decides when, and with which error, a Context ends.
+type timed struct {
 	context.Context
 	deadline time.Time
 	disarmed atomic.Bool
@@ -79,61 +79,61 @@ type fuse struct {
 	unwatch func() bool
 }
 
-func (f *fuse) Deadline() (time.Time, bool) {
-	inherited, ok := f.Context.Deadline()
-	if f.disarmed.Load() || ok && inherited.Before(f.deadline) {
+func (t *timed) Deadline() (time.Time, bool) {
+	inherited, ok := t.Context.Deadline()
+	if t.disarmed.Load() || ok && inherited.Before(t.deadline) {
 		return inherited, ok
 	}
-	return f.deadline, true
+	return t.deadline, true
 }
 
-func (f *fuse) Done() <-chan struct{} { return f.done }
+func (t *timed) Done() <-chan struct{} { return t.done }
 
-func (f *fuse) Err() error {
+func (t *timed) Err() error {
 	select {
-	case <-f.done:
-		return f.err
+	case <-t.done:
+		return t.err
 	default:
 		return nil
 	}
 }
 
-// AfterFunc is how package context attaches the fuse's only child.
-func (f *fuse) AfterFunc(notify func()) (stop func() bool) {
-	f.notify = notify
+// AfterFunc is how package context attaches the only child.
+func (t *timed) AfterFunc(notify func()) (stop func() bool) {
+	t.notify = notify
 	return func() bool { return false } // Telling a child that has ended does nothing.
 }
 
-func (f *fuse) check() {
-	if err := f.Context.Err(); err != nil {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.blow(err)
+func (t *timed) check() {
+	if err := t.Context.Err(); err != nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.end(err)
 	}
 }
 
-func (f *fuse) expire() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if !f.disarmed.Load() {
-		f.blow(context.DeadlineExceeded)
+func (t *timed) expire() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.disarmed.Load() {
+		t.end(context.DeadlineExceeded)
 	}
 }
 
-// blow needs mu. The parent's error, if it has one, comes before err.
-func (f *fuse) blow(err error) {
-	if f.err != nil {
+// end needs mu. The parent's error, if it has one, comes before err.
+func (t *timed) end(err error) {
+	if t.err != nil {
 		return
 	}
-	if f.err = f.Context.Err(); f.err == nil {
-		f.err = err
+	if t.err = t.Context.Err(); t.err == nil {
+		t.err = err
 	}
-	close(f.done)
-	f.notify()
-	if f.timer != nil {
-		f.timer.Stop()
+	close(t.done)
+	t.notify()
+	if t.timer != nil {
+		t.timer.Stop()
 	}
-	if f.unwatch != nil {
-		f.unwatch()
+	if t.unwatch != nil {
+		t.unwatch()
 	}
 }
