@@ -1,12 +1,17 @@
 package interop_test
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +21,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
+	"github.com/seawall-go/seawall/seawallhttp"
 )
 
 // Nothing here mentions seawall's headers: nginx passes them on by itself.
@@ -44,6 +50,9 @@ http {
 			add_header Retry-After 86400 always;
 			return 503;
 		}
+		location /accept {
+			return 204;
+		}
 		location /drop {
 			return 444;
 		}
@@ -51,6 +60,30 @@ http {
 }`
 
 func startNginx(t *testing.T, upstream string) (url string) {
+	return "http://" + runNginx(t, upstream, "")
+}
+
+// startSecureNginx speaks HTTP/2, and returns a base that trusts it.
+func startSecureNginx(t *testing.T, upstream string) (url string, base *http.Transport) {
+	lender := httptest.NewUnstartedServer(nil)
+	lender.EnableHTTP2 = true
+	lender.StartTLS()
+	defer lender.Close()
+	certificate := lender.TLS.Certificates[0]
+	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
+	require.NoError(t, err)
+	file := filepath.Join(t.TempDir(), "nginx.pem")
+	require.NoError(t, os.WriteFile(file, append(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Certificate[0]}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+
+	base = lender.Client().Transport.(*http.Transport).Clone()
+	t.Cleanup(base.CloseIdleConnections)
+	return "https://" + runNginx(t, upstream, fmt.Sprintf(" ssl http2; ssl_certificate %q; ssl_certificate_key %[1]q", file)), base
+}
+
+// runNginx adds listening to its listen directive.
+func runNginx(t *testing.T, upstream, listening string) (addr string) {
 	program, err := exec.LookPath("nginx")
 	if err != nil && os.Getenv("SEAWALL_REQUIRE_TOOLS") == "" {
 		t.Skip("nginx is not on PATH; install it to run this test")
@@ -60,7 +93,7 @@ func startNginx(t *testing.T, upstream string) (url string) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	addr, dir := free.Addr().String(), t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, addr, upstream), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, addr+listening, upstream), 0o600))
 	require.NoError(t, free.Close())
 
 	nginx := exec.Command(program, "-p", dir, "-c", "nginx.conf", "-e", "stderr")
@@ -74,7 +107,7 @@ func startNginx(t *testing.T, upstream string) (url string) {
 		_, err := os.Stat(filepath.Join(dir, "nginx.pid"))
 		return err == nil
 	}, 30*time.Second, 10*time.Millisecond)
-	return "http://" + addr
+	return addr
 }
 
 func TestTransportInFrontOfNginxAndMiddlewareBehind(t *testing.T) {
@@ -110,4 +143,26 @@ func TestNginxsOwnFailures(t *testing.T) {
 		assert.Equal(t, c.attempts, failed.Attempts, c)
 		assert.Equal(t, c.reason, failed.Reason, c)
 	}
+}
+
+// nginx retires an HTTP/2 connection after 1,000 requests, and turns away those on their way.
+func TestEmptyPostsSurviveNginxRetiringItsConnections(t *testing.T) {
+	const callers, each = 20, 250
+	url, base := startSecureNginx(t, "http://127.0.0.1:1")
+	p, err := seawall.New("nginx", seawall.Defaults())
+	require.NoError(t, err)
+	client := &http.Client{Transport: seawallhttp.NewTransport(base, p), Timeout: time.Minute}
+	var accepted atomic.Int64
+	var all sync.WaitGroup
+	for range callers {
+		all.Go(func() {
+			for range each {
+				if resp, err := client.Post(url+"/accept", "", nil); assert.NoError(t, err) && resp.ProtoMajor == 2 && resp.StatusCode == http.StatusNoContent {
+					accepted.Add(1)
+				}
+			}
+		})
+	}
+	all.Wait()
+	assert.EqualValues(t, callers*each, accepted.Load())
 }

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/seawallhttp"
 )
 
@@ -62,5 +64,31 @@ func TestIssuersReplyStaysOutOfTheError(t *testing.T) {
 		_, err := send(t, &http.Client{Transport: seawallhttp.NewTransport(base, newPipeline(t))}, http.MethodGet, flakyAPI(t), "")
 		require.ErrorAs(t, err, new(*oauth2.RetrieveError))
 		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestRevokedGrantIsTriedOnceAndCountsForNothing(t *testing.T) {
+	for status, want := range map[int]struct {
+		reply    string
+		outcome  policy.Outcome
+		attempts int
+	}{
+		400: {`{"error": "invalid_grant"}`, policy.Ignored, 1},
+		401: {`no`, policy.Ignored, 1},
+		503: {`{"error": "temporarily_unavailable"}`, policy.Failed, 3},
+	} {
+		source := credentials(serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(status)
+			fmt.Fprint(w, want.reply)
+		}))).TokenSource(t.Context())
+		below, inPrepare := newPipeline(t), newPipeline(t)
+		preparing := newTransport(t, inPrepare)
+		preparing.Prepare = func(*http.Request) error { _, err := source.Token(); return err }
+		for p, transport := range map[*seawall.Pipeline]http.RoundTripper{below: seawallhttp.NewTransport(&oauth2.Transport{Source: source}, below), inPrepare: preparing} {
+			_, err := send(t, &http.Client{Transport: transport}, http.MethodGet, flakyAPI(t), "")
+			require.ErrorAs(t, err, new(*oauth2.RetrieveError))
+			assert.EqualValues(t, want.attempts, p.Snapshot().Attempts[want.outcome], status)
+		}
 	}
 }

@@ -138,7 +138,7 @@ func inMemory(t *testing.T, handler http.HandlerFunc) *site {
 	s.base, stop = pipenet.Serve(s.counting(handler))
 	t.Cleanup(func() {
 		stop()
-		time.Sleep(time.Second) // net/http lingers over a connection whose request it has not read.
+		time.Sleep(time.Minute) // net/http lingers over a connection whose request it has not read.
 	})
 	return s
 }

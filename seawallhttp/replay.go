@@ -27,7 +27,7 @@ import (
 
 var (
 	errReplay       = errors.New("the connection or stream ended with no response")
-	errReplayUnsafe = fmt.Errorf("%w, and the request is not safe to resend", errReplay)
+	errReplayUnsafe = fmt.Errorf("%w, and the request is not safe to resend: %w", errReplay, io.EOF)
 	errReplayLoop   = fmt.Errorf("%w, on one new connection after another", errReplay)
 )
 
