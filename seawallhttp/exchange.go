@@ -169,7 +169,7 @@ func (t *Transport) send(req *http.Request) (*http.Response, error) {
 	cause := context.Cause(req.Context())
 	switch {
 	case err != nil:
-		if errors.Is(err, context.Canceled) && (errors.Is(cause, context.DeadlineExceeded) || errors.Is(cause, errReplay)) {
+		if errors.Is(cause, errReplay) || errors.Is(err, context.Canceled) && errors.Is(cause, context.DeadlineExceeded) {
 			err = cause // HTTP/2 reports every cause as a cancellation.
 		}
 		return nil, err
