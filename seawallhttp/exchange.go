@@ -55,7 +55,7 @@ var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTrippe
 func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, error) {
 	c.attempts.Add(1)
 	t, x := c.transport, new(exchange)
-	x.req = *c.req.WithContext(x.progress.watch(ctx, t, a, c.once || !onlyReads(c.req)))
+	x.req = *c.req.WithContext(x.progress.watch(ctx, c, a))
 	req := &x.req
 	x.url = *req.URL // Many a base changes these two, though it should not.
 	req.URL, req.Header = &x.url, c.headerFor(x, a)
@@ -70,7 +70,7 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 	reportProgress(req, a)
 
 	if c.once {
-		x.resp, err = t.sendOnce(req, a)
+		x.resp, err = t.sendOnce(req, &x.progress)
 	} else {
 		x.resp, err = t.send(req)
 	}

@@ -36,9 +36,10 @@ func (e *timeoutError) Temporary() bool { return true }
 // progress follows an attempt through its phases, to time each, to learn
 // whether the request can have left, and to keep net/http from resending it without end.
 type progress struct {
-	trace           httptrace.ClientTrace
-	attempt         *seawall.Attempt
-	conns, newConns atomic.Int32
+	trace                             httptrace.ClientTrace
+	attempt                           *seawall.Attempt
+	conns, newConns                   atomic.Int32
+	reused, wroteHeaders, writeFailed atomic.Bool // Of the last connection.
 
 	mu             sync.Mutex
 	timer          *time.Timer
@@ -47,10 +48,12 @@ type progress struct {
 	asked, stopped bool
 }
 
-// watch can prove a request unsent only if needsProof, which costs an allocation.
-func (p *progress) watch(ctx context.Context, t *Transport, a *seawall.Attempt, needsProof bool) context.Context {
+// watch sets only the hooks that c needs, since each costs an allocation.
+func (p *progress) watch(ctx context.Context, c *call, a *seawall.Attempt) context.Context {
+	t := c.transport
+	watchesWrites := c.once && (c.upload.getBody != nil || t.Prepare != nil) // Prepare may add a GetBody.
 	p.attempt = a
-	if needsProof || t.ConnectTimeout > 0 {
+	if c.once || !onlyReads(c.req) || t.ConnectTimeout > 0 {
 		p.trace.GetConn = func(string) {
 			p.mu.Lock()
 			defer p.mu.Unlock()
@@ -59,6 +62,7 @@ func (p *progress) watch(ctx context.Context, t *Transport, a *seawall.Attempt, 
 		}
 	}
 	p.trace.GotConn = func(got httptrace.GotConnInfo) {
+		p.reused.Store(got.Reused)
 		if p.conns.Add(1); !got.Reused && p.newConns.Add(1) > 1+mostReplays {
 			a.Cancel(errReplayLoop)
 		}
@@ -67,8 +71,12 @@ func (p *progress) watch(ctx context.Context, t *Transport, a *seawall.Attempt, 
 		p.conn, p.answersBefore = got.Conn, answersOn(got.Conn).Load()
 		p.enter("sending the request", limit{"SendTimeout", t.SendTimeout})
 	}
-	if t.SendTimeout > 0 || t.FirstByteTimeout > 0 {
-		p.trace.WroteRequest = func(httptrace.WroteRequestInfo) {
+	if watchesWrites {
+		p.trace.WroteHeaders = func() { p.wroteHeaders.Store(true) }
+	}
+	if watchesWrites || t.SendTimeout > 0 || t.FirstByteTimeout > 0 {
+		p.trace.WroteRequest = func(wrote httptrace.WroteRequestInfo) {
+			p.writeFailed.Store(wrote.Err != nil)
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			p.enter("waiting for the response", limit{"FirstByteTimeout", t.FirstByteTimeout})

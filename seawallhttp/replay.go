@@ -36,17 +36,17 @@ var (
 const mostReplays = 3
 
 // sendOnce is send for a request that must not be sent twice.
-func (t *Transport) sendOnce(req *http.Request, a *seawall.Attempt) (*http.Response, error) {
+func (t *Transport) sendOnce(req *http.Request, p *progress) (*http.Response, error) {
 	_, keyed := idempotencyKey(req)
 	overHTTP1, overHTTP2 := keyed || onlyReads(req), resendsAfterReset && t.mayUseHTTP2(req)
 	switch {
 	case !overHTTP1 && !overHTTP2:
 		return t.send(req)
 	case req.Body != nil && req.Body != http.NoBody:
-		return t.sendWithoutGetBody(req)
+		return t.sendWithoutGetBody(req, p)
 	}
 	for replays := 0; ; replays++ {
-		resp, err := t.send(t.guarded(req, a, overHTTP1, overHTTP2))
+		resp, err := t.send(t.guarded(req, p.attempt, overHTTP1, overHTTP2))
 		if replays == mostReplays || !wasTurnedAway(err) {
 			return resp, err
 		}
@@ -54,33 +54,37 @@ func (t *Transport) sendOnce(req *http.Request, a *seawall.Attempt) (*http.Respo
 }
 
 // sendWithoutGetBody leaves net/http no way to resend, and does so itself where that is safe.
-func (t *Transport) sendWithoutGetBody(req *http.Request) (*http.Response, error) {
-	if req.GetBody == nil {
+func (t *Transport) sendWithoutGetBody(req *http.Request, p *progress) (*http.Response, error) {
+	getBody := req.GetBody
+	if getBody == nil {
 		return t.send(req)
 	}
-	for body, replays := req.Body, 0; ; {
-		w := &watchedBody{ReadCloser: body}
-		one := req.WithContext(w.trace(req))
-		one.Body, one.GetBody = w, nil
-		resp, err := t.send(one)
+	for replays := 0; ; {
+		body := &watchedBody{ReadCloser: req.Body}
+		req.Body, req.GetBody = body, nil
+		resp, err := t.send(req)
 		switch {
 		case err == nil || req.Context().Err() != nil:
 			return resp, err
 		case wasTurnedAway(err) && replays < mostReplays:
 			replays++
-		case !w.foundConnBroken() || isCallersFault(err): // A broken connection is not used again, so this ends.
+		case !p.foundConnBroken(req, body) || isCallersFault(err): // A broken connection is not used again, so this ends.
 			return nil, err
 		}
-		if body, err = req.GetBody(); err != nil {
+		p.wroteHeaders.Store(false)
+		p.writeFailed.Store(false)
+		req = new(*req)
+		if req.Body, err = getBody(); err != nil {
 			return nil, errGetBody(err)
 		}
 	}
 }
 
-// A watchedBody learns how far the writing of its request got.
+// A watchedBody knows whether it was read. net/http flushes a request's headers
+// before it reads a body of a type that it does not know.
 type watchedBody struct {
 	io.ReadCloser
-	reused, wroteHeaders, writeFailed, read atomic.Bool
+	read atomic.Bool
 }
 
 func (w *watchedBody) Read(p []byte) (int, error) {
@@ -88,19 +92,10 @@ func (w *watchedBody) Read(p []byte) (int, error) {
 	return w.ReadCloser.Read(p)
 }
 
-func (w *watchedBody) trace(req *http.Request) context.Context {
+// foundConnBroken reports whether an idle connection broke before it had taken the headers of req.
+func (p *progress) foundConnBroken(req *http.Request, body *watchedBody) bool {
 	waits := first(req.Header, "Expect") != "" // Then the headers can be out, and the body unread.
-	return httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
-		GotConn:      func(got httptrace.GotConnInfo) { w.reused.Store(got.Reused) },
-		WroteHeaders: func() { w.wroteHeaders.Store(true) },
-		WroteRequest: func(wrote httptrace.WroteRequestInfo) { w.writeFailed.Store(wrote.Err != nil && !waits) },
-	})
-}
-
-// foundConnBroken reports whether an idle connection broke before it had taken the
-// headers. net/http flushes those before it reads a body of a type that it does not know.
-func (w *watchedBody) foundConnBroken() bool {
-	return w.reused.Load() && !w.read.Load() && (w.writeFailed.Load() || !w.wroteHeaders.Load())
+	return p.reused.Load() && !body.read.Load() && (!p.wroteHeaders.Load() || p.writeFailed.Load() && !waits)
 }
 
 // guarded returns a copy of req, which has no body, that cancels a if net/http
