@@ -27,7 +27,7 @@ func randomQuestion(random *rand.Rand) question {
 		Method: pick(random, "GET", "HEAD", "POST", "POST", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"),
 		Keyed:  random.IntN(4) == 0, Mark: pick(random, "", "", "", "once", "idempotent"),
 	}
-	if q.Method != "HEAD" {
+	if q.Method != http.MethodHead {
 		q.Size = pick(random, 0, 0, 10, 100_000)
 	}
 	if q.Size > 0 {
@@ -49,7 +49,7 @@ func randomAnswer(random *rand.Rand, statuses ...int) behaviour {
 }
 
 func (q question) isSafeToResend() bool {
-	idempotent := q.Keyed || q.Mark == "idempotent" || q.Method != "POST" && q.Method != "PATCH"
+	idempotent := q.Keyed || q.Mark == "idempotent" || q.Method != http.MethodPost && q.Method != http.MethodPatch
 	return idempotent && q.Mark != "once" && !q.Streamed
 }
 
@@ -73,7 +73,7 @@ func TestClientIsNeverWorseThanAPlainOne(t *testing.T) {
 				q := randomQuestion(random)
 				first := randomAnswer(random, 200, 201, 204, 303, 304, 307, 400, 403, 404, 409, 429, 500, 501, 503, 503)
 				first.Fault = pick(random, "", "", "", "", "", "reset", "reset", "hang", "cut")
-				if q.Method == "HEAD" && first.Fault == "cut" { // It has no body, so the cut would hit the next request.
+				if q.Method == http.MethodHead && first.Fault == "cut" { // It has no body, so the cut would hit the next request.
 					first.Fault = ""
 				}
 				then := pick(random, first, randomAnswer(random, 200, 204))

@@ -56,9 +56,11 @@ type marksKey struct{}
 
 func (m *marks) on(req *http.Request) *http.Request {
 	encoded, _ := binary.Append(nil, binary.BigEndian, m.fixedMarks) // It fails only for a type of no fixed size.
-	req = req.Clone(context.WithValue(req.Context(), marksKey{}, *m))
-	req.SetPathValue(marksName, string(encoded)+m.idempotent)
-	return req
+	// Only Clone copies the path values. The rest stays shared, since a body fills in Trailer as it is read.
+	marked := req.Clone(context.WithValue(req.Context(), marksKey{}, *m))
+	marked.URL, marked.Header, marked.Trailer = req.URL, req.Header, req.Trailer
+	marked.SetPathValue(marksName, string(encoded)+m.idempotent)
+	return marked
 }
 
 func marksOf(req *http.Request) marks {

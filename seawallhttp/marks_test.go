@@ -56,3 +56,18 @@ func TestMarkingACopyLeavesTheOriginalAlone(t *testing.T) {
 		assert.EqualValues(t, 1, s.hits.Load())
 	})
 }
+
+func TestMarkedRequestSendsATrailerThatIsFilledInLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+			echoing(w, r)
+			flush(w, r.Trailer.Get("Sum"))
+		})
+		req := request(t.Context(), "PUT", s.url, oneShotOf("file "))
+		req.Trailer = http.Header{"Sum": nil}
+		marked := seawallhttp.AtMostOnce(req)
+		req.Trailer.Set("Sum", "7")
+		_, echo := fetch(t, s.through(patient(t)), marked)
+		assert.Equal(t, "file 7", echo)
+	})
+}
