@@ -84,29 +84,18 @@ func TestTotalTimeoutEndsAWaitForASlot(t *testing.T) {
 	})
 }
 
-func TestRetryUnderStrainCostsMoreUnlessTheBudgetWasSet(t *testing.T) {
-	for name, c := range map[string]struct {
-		budget retry.Budget
-		first  fake.Func
-		full   bool
-		cost   float64
-	}{
-		"a plain failure": {first: fake.Fail, cost: 1},
-		"a timeout":       {first: fake.Hang, cost: 5},
-		"a full bulkhead": {first: fake.After(100*ms, fake.ErrDown), full: true, cost: 5},
-		"a budget as set": {budget: retry.Budget{Burst: 20}, first: fake.Hang, cost: 1},
-	} {
+func TestAStricterBudgetNeverRetriesMore(t *testing.T) {
+	retries := func(budget retry.Budget) (n uint64) {
 		synctest.Test(t, func(t *testing.T) {
-			cfg := oneAtATime()
-			cfg.Retry.Budget = c.budget
+			cfg := fixed()
+			cfg.Retry.Budget, cfg.Breaker = budget, &breaker.Config{Disabled: true}
 			s := newSubject(t, cfg)
-			shed := fake.Return(policy.Shed(fake.ErrDown)) // It earns nothing.
-			done := s.run.Go(t.Context(), fake.Script(c.first, shed).Call)
-			if synctest.Wait(); c.full {
-				s.run.Times(1, fake.Deaf(time.Second, policy.Shed(fake.ErrDown)))
-			}
-			require.Error(t, <-done)
-			assert.Equal(t, 20-c.cost, s.Snapshot().Retry.Tokens, name)
+			s.run.Times(30, fake.Hang)
+			n = s.Snapshot().Retries
 		})
+		return n
 	}
+	assert.EqualValues(t, 20, retries(retry.Budget{}))
+	assert.EqualValues(t, 20, retries(retry.Budget{Ratio: 0.1}))
+	assert.EqualValues(t, 3, retries(retry.Budget{Burst: 3}))
 }

@@ -69,7 +69,7 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 func (c *call) request(number int, wait time.Duration) steps.Request {
 	return steps.Request{
 		Wait: wait, Timeout: c.attemptTimeout, Total: c.totalTimeout, Attempt: number,
-		MayRetry: c.retries && c.maxAttempts > 1 && !c.atMostOnce, InDoOr: c.hasFallback,
+		Retries: c.retries && c.maxAttempts > 1, InDoOr: c.hasFallback,
 	}
 }
 

@@ -95,6 +95,9 @@ func (c Config) validateTogether(p *check.Problems) {
 	if h.Observer != nil {
 		p.Add("Hedge.Observer", belongsToPipeline)
 	}
+	if valueOf(c.Bulkhead).Observer != nil {
+		p.Add("Bulkhead.Observer", belongsToPipeline)
+	}
 	if b.Observer != nil {
 		p.Add("Breaker.Observer", belongsToPipeline)
 	}

@@ -33,16 +33,16 @@ type eventLog struct {
 }
 
 type tally struct {
-	counts [policy.EventUpdated + 1]int
+	counts [policy.EventShedding + 1]int
 	dueAt  clock.Instant
 	// Lines of each sort since dueAt last passed.
-	openings, panics int
-	loggedOpen       bool
+	openings, limits, panics int
+	loggedOpen, loggedLimit  bool
 	// unlogged is the opening that began an outage for which no line was left.
 	unlogged *policy.Event
 }
 
-// A breaker that flaps, or a function that panics, gets this many lines between summaries.
+// A policy that flaps, or a function that panics, gets this many lines between summaries.
 const maxRepeats = 3
 
 func (l *eventLog) observe(ctx context.Context, e policy.Event) {
@@ -78,7 +78,7 @@ func (l *eventLog) count(e policy.Event) (lines []logLine) {
 	now := clock.Now()
 	isDue := now >= t.dueAt
 	if isDue {
-		t.dueAt, t.openings, t.panics = now.Add(summaryEvery), 0, 0
+		t.dueAt, t.openings, t.limits, t.panics = now.Add(summaryEvery), 0, 0, 0
 		if t.unlogged != nil {
 			lines = t.news(*t.unlogged)
 		}
@@ -120,12 +120,32 @@ func (t *tally) news(e policy.Event) []logLine {
 			level, message = slog.LevelWarn, message+", but is flapping; the next summary counts its changes"
 		}
 		return []logLine{{level, message, []slog.Attr{slog.String("reason", e.Reason)}}}
+	case policy.EventWatching, policy.EventShedding:
+		if t.limits++; t.limits <= maxRepeats {
+			t.loggedLimit = true
+			return limitLine(e)
+		}
+	case policy.EventUnlimited:
+		if t.loggedLimit {
+			t.loggedLimit = false
+			return limitLine(e)
+		}
 	case policy.EventPanic:
 		if t.panics++; t.panics <= maxRepeats {
 			return []logLine{{slog.LevelError, "seawall: a hedged attempt panicked after its call returned", []slog.Attr{slog.Any("panic", e.Err)}}}
 		}
 	}
 	return nil
+}
+
+func limitLine(e policy.Event) []logLine {
+	level := slog.LevelInfo
+	if e.Kind == policy.EventShedding {
+		level = slog.LevelWarn
+	}
+	return []logLine{{level, "seawall: bulkhead is " + e.Kind.String(), []slog.Attr{
+		slog.String("reason", e.Reason), slog.Duration("baseline", e.Baseline.Round(time.Microsecond)), slog.Duration("target", e.Target.Round(time.Microsecond)),
+	}}}
 }
 
 func (t *tally) summary() []logLine {

@@ -2,6 +2,7 @@ package seawall
 
 import (
 	"context"
+	"errors"
 
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/internal/clock"
@@ -84,26 +85,25 @@ func (c *call) loop(ctx context.Context, a *attempt, try, discard func()) error 
 	}
 }
 
-// mayRetry asks the breakers, the time left and the budget, before any wait.
+// mayRetry asks the breakers, the time left and the budget, before the backoff.
 func (c *call) mayRetry(ctx context.Context) bool {
 	if !c.retries || !c.result.Retryable() {
 		return false
 	}
-	left := c.deadlines.End.Left(clock.Now())
+	r := c.request(c.attempts+1, c.deadlines.End.Left(clock.Now()))
 	if c.attempts < c.maxAttempts {
-		if by, err := c.openBreaker(ctx, c.request(c.attempts+1, left)); err != nil {
+		if by, err := c.openBreaker(ctx, r); err != nil {
 			c.stop(ctx, by, err)
 			return false
 		}
 	}
 	var err error
-	c.schedule, c.wait, err = c.retrier.Next(c.schedule, steps.Failure{
-		Result:   c.result,
-		Attempts: c.attempts,
-		Left:     left,
-		Strained: c.result.Outcome == policy.TimedOut || c.strained(),
+	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{
+		Result: c.result, Next: r, Usual: steps.OfBreaker(c.breaker).Usual(), Strained: c.strained(),
 	})
-	if err != nil {
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		c.callerLeft(ctx)
+	} else if err != nil {
 		c.stop(ctx, refusalOf(err), err)
 	}
 	return err == nil
@@ -118,6 +118,7 @@ func (c *call) admit(ctx context.Context, a *attempt, number int, now clock.Inst
 	}
 	for i := range c.gates {
 		g, r := &c.gates[i], c.request(number, c.mayWait(a))
+		r.Now = a.start
 		var admission steps.Admission
 		var err error
 		if g.isCustom {

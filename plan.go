@@ -75,7 +75,9 @@ func (p *Pipeline) replan(given Config) {
 	if next.limiter = configure(&kept.limiter, ratelimit.New, cfg.RateLimit); next.limiter != nil {
 		next.gates = append(next.gates, gateOf(next.limiter, policy.ByRateLimit))
 	}
-	if next.bulkhead = configure(&kept.bulkhead, bulkhead.New, cfg.Bulkhead); next.bulkhead != nil {
+	if cfg.Bulkhead = copyOf(cfg.Bulkhead); cfg.Bulkhead != nil {
+		cfg.Bulkhead.Observer = p.notify
+		next.bulkhead = configure(&kept.bulkhead, bulkhead.New, cfg.Bulkhead)
 		next.gates = append(next.gates, gateOf(next.bulkhead, policy.ByBulkhead))
 	}
 	next.chaos = configure(&kept.chaos, chaos.New, cfg.Chaos)

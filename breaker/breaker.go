@@ -3,8 +3,8 @@
 //
 // A breaker starts [Closed]. Failures make it [Open], and it refuses calls with
 // [ErrOpen]. After a time it is [HalfOpen] and admits a few probes, which close
-// it or open it again. The zero [Config] opens quickly in an outage and stays
-// closed through mere flakiness.
+// it or open it again. The zero [Config] opens only when the dependency is down
+// for everyone, and stays closed through flakiness and bad calls.
 package breaker
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/jitter"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -25,17 +26,20 @@ import (
 type Breaker struct {
 	// These are written under mu, and read without it by the two hot paths:
 	// success when closed, and refusal when open.
-	config atomic.Pointer[Config]
-	phase  atomic.Uint64
-	calm   atomic.Bool // A quick success would change nothing.
-	outage atomic.Pointer[outage]
+	config  atomic.Pointer[Config]
+	phase   atomic.Uint32
+	failing atomic.Bool // A streak is under way.
+	calm    atomic.Bool // A quick success would change nothing.
+	outage  atomic.Pointer[outage]
 
 	// owed is set when work fails after its answer was counted as a success. The
 	// next answer is then not counted, so that a dependency which cuts every stream
 	// still opens the breaker.
 	owed atomic.Bool
 
-	usual   usualLatency
+	usual   usual
+	waiters atomic.Int32
+	jitter  jitter.Source
 	sampler clock.Sampler
 	outbox  events.Outbox
 
@@ -43,15 +47,18 @@ type Breaker struct {
 	history    history
 	probes     probes
 	since      time.Time
-	reopens    int // Failed probes since the breaker was last closed.
-	unanswered int // Those of them that did not return in time.
+	reason     string        // Why it ceased to be closed.
+	blipUntil  clock.Instant // A probe that fails after this shows a real outage. Zero unless the default rule opened it.
+	reopens    int           // Failed probes since the breaker was last closed.
+	unanswered int           // Those of them that did not return in time.
 	trips      uint64
 }
 
 // New returns a closed Breaker, or an error that names each bad setting.
 func New(cfg Config) (*Breaker, error) {
 	b := &Breaker{since: time.Now()}
-	b.phase.Store(uint64(phase(0).next(Closed)))
+	b.phase.Store(uint32(phase(0).next(Closed)))
+	b.jitter.Start()
 	if err := b.Update(cfg); err != nil {
 		return nil, err
 	}
@@ -79,12 +86,12 @@ func (b *Breaker) Run(ctx context.Context, fn func(context.Context) error) error
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
-	permit, probeCtx, err := b.admit(ctx, steps.Alone())
+	admission, err := b.admit(ctx, steps.Alone())
 	if err != nil {
 		return err
 	}
-	if probeCtx != nil {
-		ctx = probeCtx
+	if admission.Context != nil {
+		ctx = admission.Context
 	}
 	// Reading the clock would be most of the cost, so only calls that need it pay.
 	var start clock.Instant
@@ -93,7 +100,7 @@ func (b *Breaker) Run(ctx context.Context, fn func(context.Context) error) error
 		start = clock.Now()
 	}
 	result := policy.Result{Outcome: policy.Panicked}
-	defer func() { b.Release(permit, result) }()
+	defer func() { b.Release(admission.Permit, result) }()
 
 	err = fn(ctx)
 	result = policy.Judge(ctx, err)
@@ -108,8 +115,8 @@ func (b *Breaker) Acquire(ctx context.Context) (policy.Permit, error) {
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}
-	permit, _, err := b.admit(ctx, steps.Alone())
-	return permit, err
+	admission, err := b.admit(ctx, steps.Alone())
+	return admission.Permit, err
 }
 
 // A probeKey marks the context of a probe. Its value is the probe's permit.
@@ -118,22 +125,24 @@ type probeKey struct{ breaker *Breaker }
 // admit returns a context only for a probe. A call made with that context is
 // admitted as part of the probe, and is not counted. Otherwise a function that
 // calls through its own breaker could never close it.
-func (b *Breaker) admit(ctx context.Context, r steps.Request) (policy.Permit, context.Context, error) {
+func (b *Breaker) admit(ctx context.Context, r steps.Request) (a steps.Admission, err error) {
 	p := phase(b.phase.Load())
 	if p.state() == Closed {
-		if !b.calm.Load() {
-			b.history.backlog.Add(1)
+		if b.failing.Load() {
+			return steps.Admission{Permit: p.permit(b.history.streak.numbers.Add(1))}, nil
 		}
-		return policy.Permit(p), nil, nil
+		return steps.Admission{Permit: p.permit(0)}, nil
 	}
-	if p.state() == HalfOpen && ctx.Value(probeKey{b}) == policy.Permit(p) {
-		return 0, nil, nil
+	if p.state() == HalfOpen && ctx.Value(probeKey{b}) == p.permit(0) {
+		return a, nil
 	}
-	permit, err := b.admitWhileNotClosed(max(r.Total, r.Timeout))
-	if phase(permit).state() == HalfOpen {
-		return permit, context.WithValue(ctx, probeKey{b}, permit), nil
+	if a.Permit, err = b.admitWhileNotClosed(max(r.Total, r.Timeout)); err != nil && r.Retries {
+		a.Permit, a.Waited, err = b.await(ctx, r, err)
 	}
-	return permit, nil, err
+	if phaseOf(a.Permit).state() == HalfOpen {
+		a.Context = context.WithValue(ctx, probeKey{b}, a.Permit)
+	}
+	return a, err
 }
 
 // Release counts how an admitted call ended. Without result.Latency, it cannot
@@ -149,11 +158,11 @@ func (b *Breaker) Release(permit policy.Permit, result policy.Result) {
 	slow := cfg.SlowCall > 0 && result.Latency > cfg.SlowCall
 	if result.Outcome.IsSuccess() {
 		b.usual.learn(result.Latency)
-		if !slow && phase(permit).state() == Closed && b.calm.Load() {
+		if !slow && phaseOf(permit).state() == Closed && b.calm.Load() {
 			return
 		}
 	}
-	b.record(phase(permit), result, slow)
+	b.record(permit, result, slow)
 }
 
 // State returns the present state.
@@ -168,9 +177,10 @@ func (b *Breaker) State() State {
 func (b *Breaker) Snapshot() Snapshot {
 	cfg := b.lock()
 	defer b.unlock()
-	counts := b.history.counts()
+	b.history.window.expire()
+	counts := b.history.window.total
 	s := Snapshot{
-		Config: *cfg, State: b.state(), Since: b.since, Trips: b.trips, Streak: b.history.streak,
+		Config: *cfg, State: b.state(), Since: b.since, Reason: b.reason, Trips: b.trips, Streak: b.history.streak.attempts,
 		Calls: counts.calls, Failures: counts.failures, SlowCalls: counts.slow,
 	}
 	if o := b.outage.Load(); o != nil {
@@ -184,24 +194,33 @@ func (b *Breaker) ForceOpen() {
 	b.lock()
 	defer b.unlock()
 	if b.state() != ForcedOpen {
-		b.open(ForcedOpen, clock.Now(), 0, "forced")
+		b.open(ForcedOpen, clock.Now(), &outage{until: clock.Never, early: clock.Never}, "forced")
 	}
 }
 
 // OpenFor opens the breaker for d from now, on evidence from elsewhere. It does
 // nothing to a breaker that is disabled or forced open.
-func (b *Breaker) OpenFor(d time.Duration, reason string) {
+func (b *Breaker) OpenFor(d time.Duration, reason string) { b.openFor(d, reason, false) }
+
+func (b *Breaker) openFor(d time.Duration, reason string, mayBeBlip bool) {
 	cfg := b.lock()
 	defer b.unlock()
-	if !cfg.Disabled && b.state() != ForcedOpen {
-		b.open(Open, clock.Now(), d, reason)
+	if cfg.Disabled || b.state() == ForcedOpen {
+		return
 	}
+	now := clock.Now()
+	if !mayBeBlip {
+		b.blipUntil = 0
+	} else if b.state() == Closed {
+		b.beginBlip(cfg, now)
+	}
+	b.open(Open, now, &outage{until: now.Add(d), early: clock.Never, waitUntil: b.blipUntil}, reason)
 }
 
 // Reset closes the breaker and clears its counts.
 func (b *Breaker) Reset() {
 	b.lock()
 	defer b.unlock()
-	b.history.flakiness = 0
+	b.history.streak.usual = 0
 	b.close("reset")
 }

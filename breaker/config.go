@@ -22,8 +22,8 @@ const (
 // of its rules holds.
 type Config struct {
 	// ConsecutiveFailures opens the breaker on this many failures in a row. By
-	// default the number adapts, from 5 on a dependency that rarely fails to 30
-	// on a flaky one; with FailureRate set, the default is no such rule.
+	// default it opens once the dependency is down for everyone, which takes at
+	// least 5 failures of 3 different calls; with FailureRate set, the default is no such rule.
 	ConsecutiveFailures int
 	// FailureRate opens it when this fraction of the window has failed. The
 	// default is no such rule.
@@ -45,7 +45,8 @@ type Config struct {
 	MinCalls int
 
 	// OpenFor is how long the breaker refuses calls before it probes. By default
-	// that is about 2 s, then about 4 s, with jitter, and less under heavy traffic.
+	// that is about 2 s, then about 4 s, with jitter, and less under heavy traffic;
+	// or what the dependency asked for with [policy.RetryAfter], up to a minute.
 	OpenFor time.Duration
 	// MaxOpenFor lets the open time double after each failed probe, up to this.
 	// By default an OpenFor that is set does not grow.
@@ -115,6 +116,8 @@ func (c Config) Validate() error {
 	}
 	return p.Err()
 }
+
+func (c *Config) hasDefaultRule() bool { return c.ConsecutiveFailures == 0 && c.FailureRate == 0 }
 
 // withDefaults leaves zero the fields whose default adapts.
 func (c Config) withDefaults() *Config {

@@ -2,33 +2,11 @@ package breaker
 
 import (
 	"cmp"
-	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/policy"
 )
-
-// An outage holds all that a refusal needs, so that refusing takes no lock and
-// allocates nothing. Each change of state makes a new one.
-type outage struct {
-	err     *OpenError
-	until   clock.Instant
-	early   clock.Instant // From then on, enough refusals bring the probe forward.
-	enough  int64
-	refused atomic.Int64
-}
-
-func (o *outage) refusal(cfg *Config) error {
-	if (cfg.ObserveOnly || cfg.Disabled) && o.err.State != ForcedOpen {
-		return nil
-	}
-	return o.err
-}
-
-func (o *outage) isOver(now clock.Instant) bool {
-	return now >= o.until || now >= o.early && o.refused.Load() >= o.enough
-}
 
 type probes struct {
 	running, passed int
@@ -51,7 +29,7 @@ func (b *Breaker) lock() *Config {
 	now := clock.Now()
 	if b.state() == HalfOpen && b.probes.running > 0 && now >= b.probes.expiry {
 		b.unanswered = min(b.unanswered+1, mostHalfOpenDoublings)
-		b.trip(cfg, b.probes.expiry, "a probe did not return")
+		b.trip(cfg, b.probes.expiry, 0, "a probe did not return")
 	}
 	if b.state() == HalfOpen && b.probes.passed >= cfg.Probes { // An Update asked for fewer.
 		b.close("the probes succeeded")
@@ -64,6 +42,7 @@ func (b *Breaker) lock() *Config {
 
 func (b *Breaker) unlock() {
 	b.calm.Store(b.history.isCalm())
+	b.failing.Store(b.history.streak.attempts > 0)
 	b.mu.Unlock()
 	b.outbox.Deliver(b.config.Load().Observer)
 }
@@ -94,11 +73,11 @@ func (b *Breaker) admitWhileNotClosed(timeout time.Duration) (policy.Permit, err
 	return policy.Permit(b.phase.Load()), nil
 }
 
-func (b *Breaker) record(admitted phase, result policy.Result, slow bool) {
-	failed := result.Outcome.IsFailure() || result.Outcome == policy.Expired && b.usual.isWellPast(result.Latency)
+func (b *Breaker) record(permit policy.Permit, result policy.Result, slow bool) {
+	admitted, number := phaseOf(permit), numberOf(permit)
+	failed := result.Outcome.IsFailure() || result.Outcome == policy.Expired && result.Latency >= b.usual.hang()
 	counts := failed || result.Outcome.IsSuccess()
-	b.history.backlog.Add(-1)
-	if !counts && admitted.state() == Closed {
+	if !counts && admitted.state() == Closed && number == 0 {
 		return
 	}
 
@@ -106,12 +85,17 @@ func (b *Breaker) record(admitted phase, result policy.Result, slow bool) {
 	defer b.unlock()
 	// A result from an earlier generation belongs to a state that has passed.
 	// Counting it could close a half-open breaker that no probe has tested.
-	if uint64(admitted) != b.phase.Load() || cfg.Disabled {
+	if admitted != phase(b.phase.Load()) || cfg.Disabled {
 		return
 	}
+	streak := &b.history.streak
 	if b.state() == Closed {
-		if reason := b.history.record(cfg, result.Outcome, failed, slow); reason != "" {
-			b.trip(cfg, clock.Now(), reason)
+		if counts {
+			if reason := b.history.record(cfg, number, result, failed, slow, b.usual.gap.Get()); reason != "" {
+				b.trip(cfg, clock.Now(), streak.asked, reason)
+			}
+		} else if streak.includes(number) {
+			streak.uncounted++
 		}
 		return
 	}
@@ -119,53 +103,52 @@ func (b *Breaker) record(admitted phase, result policy.Result, slow bool) {
 	switch {
 	case !counts:
 	case failed:
-		b.trip(cfg, clock.Now(), "a probe failed")
+		b.trip(cfg, clock.Now(), result.RetryAfter, "a probe failed")
 	case slow:
-		b.trip(cfg, clock.Now(), "a probe was slow")
+		b.trip(cfg, clock.Now(), 0, "a probe was slow")
 	default:
 		b.probes.passed++
 	}
 	if b.state() == HalfOpen && b.probes.passed >= cfg.Probes {
-		b.history.flakiness = b.history.flakiness.afterRecovery(b.history.streak, b.reopens)
 		b.close("the probes succeeded")
 	}
 }
 
 // trip opens the breaker on its own evidence.
-func (b *Breaker) trip(cfg *Config, at clock.Instant, reason string) {
+func (b *Breaker) trip(cfg *Config, at clock.Instant, asked time.Duration, reason string) {
 	if b.state() == HalfOpen {
 		b.reopens++
+	} else {
+		b.beginBlip(cfg, at)
 	}
-	o := b.open(Open, at, openTime(cfg, b.reopens), reason)
-	if cfg.OpenFor == 0 {
-		refusals, soonest := earlyProbe(b.reopens)
-		b.outage.Store(&outage{err: o.err, until: o.until, early: at.Add(soonest), enough: refusals})
-	}
+	b.open(Open, at, b.schedule(cfg, at, asked), reason)
 }
 
-func (b *Breaker) open(state State, at clock.Instant, d time.Duration, reason string) *outage {
+func (b *Breaker) open(state State, at clock.Instant, o *outage, reason string) {
 	from, now := b.state(), time.Now()
 	if from == Closed {
 		b.since = now
 		b.trips++
 	}
-	name := b.config.Load().Name
-	o := &outage{err: &OpenError{Name: name, State: state, Since: b.since}, until: clock.Never, early: clock.Never}
+	if from == Closed || state == ForcedOpen {
+		b.reason = reason
+	}
+	event := policy.Event{Kind: policy.EventOpened, Name: b.config.Load().Name, Reason: reason}
+	o.err = &OpenError{Name: event.Name, State: state, Since: b.since}
 	if state == Open {
-		o.until = at.Add(d)
-		o.err.NextProbe = now.Add(o.until.Sub(clock.At(now)))
+		o.err.NextProbe, event.Delay = now.Add(o.until.Sub(clock.At(now))), o.until.Sub(at)
 	}
 	b.enter(state, o)
 	if from != state {
-		b.outbox.Put(policy.Event{Kind: policy.EventOpened, Name: name, Delay: d, Reason: reason})
+		b.outbox.Put(event)
 	}
-	return o
 }
 
 func (b *Breaker) halfOpen() {
-	err := *b.outage.Load().err
+	o := b.outage.Load()
+	err := *o.err
 	err.State, err.NextProbe = HalfOpen, time.Now()
-	b.enter(HalfOpen, &outage{err: &err})
+	b.enter(HalfOpen, &outage{err: &err, waitUntil: o.waitUntil})
 	b.outbox.Put(policy.Event{Kind: policy.EventHalfOpened, Name: err.Name})
 }
 
@@ -175,12 +158,12 @@ func (b *Breaker) close(reason string) {
 		b.outbox.Put(policy.Event{Kind: policy.EventClosed, Name: b.config.Load().Name, Reason: reason})
 	}
 	b.history.clear()
-	b.reopens, b.unanswered = 0, 0
+	b.reopens, b.unanswered, b.blipUntil, b.reason = 0, 0, 0, ""
 	b.enter(Closed, nil)
 }
 
 func (b *Breaker) enter(state State, o *outage) {
 	b.probes = probes{}
 	b.outage.Store(o)
-	b.phase.Store(uint64(phase(b.phase.Load()).next(state)))
+	b.phase.Store(uint32(phase(b.phase.Load()).next(state)))
 }

@@ -25,8 +25,16 @@ func (s State) String() string {
 }
 
 // A phase is a state and, above it, a generation that each change of state
-// raises. A permit is the phase that admitted it, and zero is none.
-type phase uint64
+// raises. A permit is the phase that admitted it, and above that the attempt's
+// number in a streak, if one was under way. Zero is no permit.
+type phase uint32
+
+func (p phase) permit(number uint32) policy.Permit {
+	return policy.Permit(number)<<32 | policy.Permit(p)
+}
+
+func phaseOf(permit policy.Permit) phase   { return phase(permit) }
+func numberOf(permit policy.Permit) uint32 { return uint32(permit >> 32) }
 
 const stateMask = 3
 
@@ -75,6 +83,8 @@ type Snapshot struct {
 	State  State
 	// Since is when the breaker last closed or, if it is not closed, ceased to be.
 	Since time.Time
+	// Reason says why it ceased to be closed, and is empty while it is closed.
+	Reason string
 	// NextProbe is as in [OpenError], and zero when closed.
 	NextProbe time.Time
 	// Streak is the number of failures since the last success.

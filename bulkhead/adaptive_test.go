@@ -3,11 +3,9 @@ package bulkhead_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -50,14 +48,21 @@ func (s *server) call(ctx context.Context) error {
 // A client calls through an adaptive bulkhead, with a timeout inside it.
 type client struct {
 	*bulkhead.Bulkhead
-	luck *rand.Rand
+	luck    *rand.Rand
+	events  *fake.Events
+	timeout time.Duration
+	// What the bulkhead is told of each attempt, and of one that runs out of time.
+	attempt int
+	late    policy.Outcome
 }
 
 func withClient(t *testing.T, cfg bulkhead.Config, test func(*testing.T, client)) {
 	synctest.Test(t, func(t *testing.T) {
+		events := new(fake.Events)
+		cfg.Observer = events.Observe
 		b, err := bulkhead.New(cfg)
 		require.NoError(t, err)
-		test(t, client{b, rand.New(rand.NewPCG(1, 2))})
+		test(t, client{b, rand.New(rand.NewPCG(1, 2)), events, attemptTimeout, 1, policy.TimedOut})
 		assert.Zero(t, b.Snapshot().InFlight+b.Snapshot().Queued, "every permit is back")
 	})
 }
@@ -67,18 +72,24 @@ func (c client) call(fn fake.Func) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), attemptTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 	defer cancel()
 	start := time.Now()
 	err = fn(ctx)
-	result := policy.Result{Latency: max(time.Since(start), 1), Timeout: attemptTimeout}
+	result := policy.Result{Latency: max(time.Since(start), 1), Timeout: c.timeout, Attempt: c.attempt}
 	if errors.Is(err, context.DeadlineExceeded) {
-		result.Outcome = policy.TimedOut
+		result.Outcome = c.late
 	} else if err != nil {
 		result.Outcome = policy.Failed
 	}
 	c.Release(permit, result)
 	return err
+}
+
+func (c client) times(n int, fn fake.Func) {
+	for range n {
+		_ = c.call(fn)
+	}
 }
 
 type tally struct {
@@ -114,10 +125,11 @@ func (c client) offer(rate float64, lasts time.Duration, fn fake.Func) (sum tall
 
 func (c client) warmUp() { c.offer(50, 2*time.Second, fake.After(service, nil)) }
 
-// occupy starts an episode, and then takes its only slot until the returned function is called.
-func (c client) occupy(t *testing.T) (release func()) {
-	c.warmUp()
-	require.Error(t, c.call(fake.Hang))
+// occupy has so many calls time out in a row that the limit is 1, and takes that slot
+// until the returned function is called. After three, overload is proved.
+func (c client) occupy(t *testing.T, timeouts int) (release func()) {
+	c.times(10, fake.After(3*service, nil))
+	c.times(timeouts, fake.Hang)
 	time.Sleep(2 * time.Second)
 	permit, err := c.Acquire(t.Context())
 	require.NoError(t, err)
@@ -136,141 +148,9 @@ func TestHealthyDependencyHasNoLimit(t *testing.T) {
 	})
 }
 
-func TestHungCallThatOthersOvertakeSetsNoLimit(t *testing.T) {
-	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
-		var calls atomic.Int64
-		sum := c.offer(100, 20*time.Second, func(ctx context.Context) error {
-			assert.Zero(t, c.Snapshot().Limit)
-			if n := calls.Add(1); n%20 == 0 && n < 1500 {
-				return fake.Hang(ctx)
-			}
-			return fake.After(service, nil)(ctx)
-		})
-		assert.Equal(t, 74, sum.failed)
-	})
-}
-
-func TestOverloadIsHeldAtCapacityUntilItEnds(t *testing.T) {
-	// The queue of the mildest grows slowly enough to pass for the usual latency.
-	for _, rate := range []float64{105, 150, 300} {
-		t.Run(fmt.Sprint(rate, " a second"), func(t *testing.T) {
-			withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
-				var s server
-				c.offer(50, 2*time.Second, s.call)
-				sum := c.offer(rate, time.Minute, s.call)
-				assert.InDelta(t, 6000, sum.succeeded, 300)
-				assert.Less(t, sum.failed, 150)
-				assert.Positive(t, sum.refused)
-				assert.InDelta(t, 55, c.Snapshot().Limit, 25, "latency is about half of the timeout")
-
-				sum = c.offer(50, 5*time.Second, s.call)
-				assert.Zero(t, sum.refused+sum.failed)
-				assert.Zero(t, c.Snapshot().Limit)
-			})
-		})
-	}
-}
-
-func TestServerThatBoundsItsQueueIsSparedTheExcess(t *testing.T) {
-	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
-		s := server{maxWait: 2 * service}
-		c.offer(50, 2*time.Second, s.call)
-		sum := c.offer(200, 30*time.Second, s.call)
-		assert.InDelta(t, 3000, sum.succeeded, 200)
-		assert.Less(t, sum.failed, sum.refused/5)
-	})
-}
-
-func TestSlowerDependencyIsAcceptedAndLosesNoCall(t *testing.T) {
-	// 550 ms is the slow line itself.
-	for _, latency := range []time.Duration{300, 500, 550, 600, 850} {
-		for _, rate := range []float64{1, 10, 100} {
-			t.Run(fmt.Sprintf("%d ms, %v a second", latency, rate), func(t *testing.T) {
-				withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
-					c.warmUp()
-					var calls atomic.Int64
-					slower := func(ctx context.Context) error {
-						jitter := time.Duration(calls.Add(1)*37%61 - 30)
-						return fake.After((latency+jitter)*time.Millisecond, nil)(ctx)
-					}
-					sum := c.offer(rate, 40*time.Second, slower)
-					assert.Zero(t, sum.refused+sum.failed)
-					assert.Less(t, c.offer(rate, 10*time.Second, slower).longest, 2*attemptTimeout, "the queue has gone")
-				})
-			})
-		}
-	}
-}
-
-func TestEarlyAlarmIsRearmedByAQuickAnswer(t *testing.T) {
-	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
-		for range 3 {
-			c.offer(50, 3*time.Second, fake.After(service, nil))
-			require.Zero(t, c.Snapshot().Limit)
-			require.NoError(t, c.call(fake.After(3*service, nil)))
-			assert.Equal(t, 1, c.Snapshot().Limit)
-		}
-	})
-}
-
-func TestPauseBetweenAttemptsIsBounded(t *testing.T) {
-	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
-		c.warmUp()
-		var pauses []time.Duration
-		for ended := time.Now(); len(pauses) < 10; time.Sleep(10 * time.Millisecond) {
-			_ = c.call(func(ctx context.Context) error {
-				pauses = append(pauses, time.Since(ended))
-				defer func() { ended = time.Now() }()
-				return fake.Hang(ctx)
-			})
-		}
-		assert.Equal(t, 2*time.Second, pauses[1], "while overload is in doubt")
-		assert.Equal(t, 8*time.Second, slices.Max(pauses))
-		assert.True(t, steps.OfBulkhead(c.Bulkhead).Strained())
-
-		c.offer(20, 15*time.Second, fake.After(service, nil))
-		assert.Zero(t, c.Snapshot().Limit)
-	})
-}
-
-func TestRefusalDuringAPauseSaysSo(t *testing.T) {
-	withClient(t, bulkhead.Config{NoQueue: true}, func(t *testing.T, c client) {
-		require.ErrorIs(t, c.call(fake.Hang), context.DeadlineExceeded)
-		err := c.call(fake.Succeed)
-		require.ErrorIs(t, err, bulkhead.ErrFull)
-		assert.ErrorContains(t, err, "pausing between attempts")
-	})
-}
-
-func TestCallThatNeverEndsDoesNotShutOthersOut(t *testing.T) {
-	withClient(t, bulkhead.Config{NoQueue: true}, func(t *testing.T, c client) {
-		defer c.occupy(t)()
-		assert.ErrorIs(t, c.call(fake.Succeed), bulkhead.ErrFull)
-		time.Sleep(15 * time.Second)
-		assert.NoError(t, c.call(fake.Succeed))
-		assert.Zero(t, c.Snapshot().Limit)
-	})
-}
-
-func TestAfterOneAlarmACallThatHasWaitedGoesAhead(t *testing.T) {
-	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
-		defer c.occupy(t)()
-		start := time.Now()
-		assert.NoError(t, c.call(fake.Succeed))
-		assert.Equal(t, 2*attemptTimeout, time.Since(start))
-	})
-}
-
-func TestCallerInAHurryKeepsHalfOfItsTime(t *testing.T) {
-	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
-		defer c.occupy(t)()
-		assert.NoError(t, fake.Runner(c.Run).Within(400*time.Millisecond, fake.After(190*time.Millisecond, nil)))
-	})
-}
-
 func TestExplicitQueueSettingsBindAnAdaptiveLimit(t *testing.T) {
 	withClient(t, bulkhead.Config{MaxQueue: 1, MaxWait: service}, func(t *testing.T, c client) {
-		defer c.occupy(t)()
+		defer c.occupy(t, 3)()
 		start, waiter := time.Now(), fake.Runner(c.Run).Go(t.Context(), fake.Succeed)
 		synctest.Wait()
 		assert.ErrorIs(t, c.call(fake.Succeed), bulkhead.ErrFull)
@@ -282,7 +162,7 @@ func TestExplicitQueueSettingsBindAnAdaptiveLimit(t *testing.T) {
 
 func TestAnsweredStreamLeavesTheAdaptiveLimit(t *testing.T) {
 	withClient(t, bulkhead.Config{NoQueue: true}, func(t *testing.T, c client) {
-		c.occupy(t)()
+		c.occupy(t, 3)()
 		permit, err := c.Acquire(t.Context())
 		require.NoError(t, err)
 		permit = steps.OfBulkhead(c.Bulkhead).Answered(permit, policy.Result{Latency: service, Timeout: attemptTimeout})
@@ -295,12 +175,9 @@ func TestAnsweredStreamLeavesTheAdaptiveLimit(t *testing.T) {
 
 func TestRunLearnsFromTheCallersDeadline(t *testing.T) {
 	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
-		run := fake.Runner(c.Run)
-		require.NoError(t, run.Within(time.Minute, fake.After(service, nil)))
-		require.NoError(t, run.Within(time.Minute, fake.After(5*time.Second, nil)))
-		assert.Zero(t, c.Snapshot().Limit)
-		require.NoError(t, run.Within(time.Minute, fake.After(20*time.Second, nil)))
-		assert.Equal(t, 1, c.Snapshot().Limit)
+		require.NoError(t, fake.Runner(c.Run).Within(time.Second, fake.After(service, nil)))
+		assert.Equal(t, service, c.Snapshot().Baseline)
+		assert.Equal(t, 505*time.Millisecond, c.Snapshot().Target)
 	})
 }
 
@@ -318,7 +195,8 @@ func TestAdaptiveLimitRecoversFromAnyHistory(t *testing.T) {
 			var phases sync.WaitGroup
 			for range 8 {
 				require.NoError(t, c.Update(configs[luck.IntN(len(configs))]))
-				caller := client{c.Bulkhead, rand.New(rand.NewPCG(seed, luck.Uint64()))}
+				caller := c
+				caller.luck = rand.New(rand.NewPCG(seed, luck.Uint64()))
 				rate, fn := float64(1+luck.IntN(100)), behaviours[luck.IntN(len(behaviours))]
 				phases.Go(func() { caller.offer(rate, 2*time.Second, fn) })
 				time.Sleep(time.Duration(luck.IntN(3000)) * time.Millisecond)
@@ -326,7 +204,7 @@ func TestAdaptiveLimitRecoversFromAnyHistory(t *testing.T) {
 			phases.Wait()
 
 			require.NoError(t, c.Update(bulkhead.Config{}))
-			c.offer(20, 20*time.Second, fake.After(service, nil))
+			c.offer(20, time.Minute, fake.After(service, nil))
 			assert.Equal(t, service, c.offer(20, time.Second, fake.After(service, nil)).longest, "seed %d", seed)
 			assert.Zero(t, c.Snapshot().Limit, "seed %d", seed)
 		})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/events"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -36,14 +37,18 @@ type Bulkhead struct {
 	queued  atomic.Int64
 	streams atomic.Int64
 	// Every call writes running and reads the rest, so it has a cache line of its own.
-	_       [64]byte
-	running atomic.Int64
-	_       [64]byte
-	learner learner
+	_        [64]byte
+	running  atomic.Int64
+	_        [64]byte
+	baseline baseline
+	outbox   events.Outbox
 
-	mu     sync.Mutex
-	queue  queue
-	wakeAt clock.Instant // When the latest timer for a pause fires.
+	mu       sync.Mutex
+	queue    queue
+	detector detector
+	limiter  limiter
+	changed  bool          // The outbox has an event.
+	wakeAt   clock.Instant // When the latest timer for a pause fires.
 }
 
 // New returns a Bulkhead, or an error that names each bad setting.
@@ -73,7 +78,7 @@ func (b *Bulkhead) Update(cfg Config) error {
 func (b *Bulkhead) applyLimit() {
 	limit := int64(b.config.Load().MaxConcurrent)
 	if limit == 0 {
-		limit = b.learner.limit()
+		limit = b.limiter.limit()
 	}
 	b.limit.Store(limit)
 	b.admitWaiters()
@@ -87,16 +92,16 @@ func (b *Bulkhead) Run(ctx context.Context, fn func(context.Context) error) erro
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
-	permit, _, err := b.acquire(ctx, clock.Forever)
+	permit, _, err := b.acquire(ctx, 0, clock.Forever)
 	if err != nil {
 		return err
 	}
 	result := policy.Result{Outcome: policy.Panicked}
 	defer func() { b.Release(permit, result) }()
-	if !b.config.Load().isAdaptive() {
+	if permit == 0 { // A fixed limit learns nothing.
 		return fn(ctx)
 	}
-	start := clock.Now()
+	start := clock.Instant(permit)
 	err = fn(ctx)
 	result = policy.Judge(ctx, err)
 	result.Latency = clock.Latency(start)
@@ -112,13 +117,14 @@ func (b *Bulkhead) Acquire(ctx context.Context) (policy.Permit, error) {
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}
-	permit, _, err := b.acquire(ctx, clock.Forever)
+	permit, _, err := b.acquire(ctx, 0, clock.Forever)
 	return permit, err
 }
 
 // acquire waits no longer than limit, and returns how long it waited. It looks at
-// ctx only if room is short.
-func (b *Bulkhead) acquire(ctx context.Context, limit time.Duration) (permit policy.Permit, waited time.Duration, err error) {
+// ctx only if room is short. An adaptive limit's permit is the attempt's start,
+// and now is zero if the clock has not been read.
+func (b *Bulkhead) acquire(ctx context.Context, now clock.Instant, limit time.Duration) (permit policy.Permit, waited time.Duration, err error) {
 	// While there is room for the least important call, priority does not matter.
 	if b.queued.Load() > 0 || !b.take(policy.Background) {
 		if waited, err = b.compete(ctx, limit); err != nil {
@@ -126,7 +132,10 @@ func (b *Bulkhead) acquire(ctx context.Context, limit time.Duration) (permit pol
 		}
 	}
 	if b.config.Load().isAdaptive() {
-		permit = b.learner.permit()
+		if now == 0 || waited > 0 {
+			now = clock.Now()
+		}
+		permit = policy.Permit(now)
 	}
 	return permit, waited, nil
 }
@@ -154,7 +163,7 @@ func (b *Bulkhead) Release(permit policy.Permit, result policy.Result) {
 		return
 	}
 	if b.config.Load().isAdaptive() {
-		b.learn(permit, result)
+		b.learn(clock.Instant(permit), result)
 	}
 	b.free()
 }
@@ -170,23 +179,4 @@ func (b *Bulkhead) free() {
 		defer b.mu.Unlock()
 		b.admitWaiters()
 	}
-}
-
-// A Snapshot is a Bulkhead's state at one moment.
-type Snapshot struct {
-	// Config holds the settings, with defaults filled in, except those that adapt.
-	Config Config
-	// Limit is the limit in force. It is zero while an adaptive bulkhead has none.
-	Limit int
-	// InFlight is how many calls hold a permit, and Queued how many wait for one.
-	InFlight, Queued int
-}
-
-// Snapshot returns the present state.
-func (b *Bulkhead) Snapshot() Snapshot {
-	s := Snapshot{Config: *b.config.Load(), InFlight: int(b.running.Load() + b.streams.Load()), Queued: int(b.queued.Load())}
-	if limit := b.limit.Load(); limit != unlimited {
-		s.Limit = int(max(limit, 1))
-	}
-	return s
 }

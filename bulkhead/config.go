@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/policy"
 )
 
 const (
@@ -20,20 +21,22 @@ const (
 // adaptive one queues unless NoQueue is set.
 type Config struct {
 	// MaxConcurrent is how many calls may run at once. By default the limit
-	// adapts: there is none until the dependency slows down.
+	// adapts: there is none until the dependency is overloaded.
 	MaxConcurrent int
 	// MaxQueue is how many calls may wait. The default for a fixed limit that
 	// queues is 128, or MaxConcurrent if that is more. For an adaptive limit it
-	// is 1,000, or 8 times the calls in flight when trouble began if that is
-	// more, and shrinks to a few once overload is proved.
+	// is 100,000, and a few while it is [Shedding].
 	MaxQueue int
 	// MaxWait is how long a call may wait. The default for a fixed limit that
-	// queues is 1 s. For an adaptive limit it is twice the attempt timeout, ten
-	// times that while overload is in doubt, and never over half of the call's
-	// remaining time; with no sign of overload, a call that has waited goes ahead.
+	// queues is 1 s. For an adaptive limit it is at most one attempt timeout, and
+	// until overload is proved, a call that has waited goes ahead.
 	MaxWait time.Duration
 	// NoQueue makes an adaptive bulkhead refuse at once too.
 	NoQueue bool
+
+	// Observer hears of each change of an adaptive bulkhead's [State]. The default
+	// is none; in a Pipeline, use the Pipeline's instead.
+	Observer policy.Observer
 }
 
 // Validate returns a [policy.ConfigError] for each bad setting.

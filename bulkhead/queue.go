@@ -59,9 +59,7 @@ func (b *Bulkhead) compete(ctx context.Context, limit time.Duration) (waited tim
 	}
 	switch cfg := b.config.Load(); {
 	case cfg.isAdaptive():
-		if waited, err = b.waitAdaptive(ctx, cfg, priority, limit); err == ErrFull && b.limit.Load() == 0 { //nolint:errorlint // A wrapped one says more.
-			err = errPaused
-		}
+		waited, err = b.waitAdaptive(ctx, cfg, priority, limit)
 	case limit > 0 && !cfg.NoQueue:
 		waited, err = b.wait(ctx, priority, cfg.MaxQueue, min(limit, cfg.MaxWait))
 	default:
@@ -80,16 +78,16 @@ func (b *Bulkhead) wait(ctx context.Context, priority policy.Priority, maxQueue 
 	}
 	start := clock.Now()
 	w.await(ctx, limit)
-	return b.finishWait(ctx, start, b.leave(w))
+	return b.finishWait(ctx, start, b.leave(w), ErrFull)
 }
 
-func (b *Bulkhead) finishWait(ctx context.Context, start clock.Instant, admitted bool) (time.Duration, error) {
+func (b *Bulkhead) finishWait(ctx context.Context, start clock.Instant, admitted bool, refusal error) (time.Duration, error) {
 	waited, err := clock.Now().Sub(start), check.Ended(ctx)
 	switch {
 	case err != nil && admitted:
 		b.free()
 	case err == nil && !admitted:
-		err = ErrFull
+		err = refusal
 	}
 	// Whichever timer fired first, the caller's time ran out for want of room.
 	if err != nil && clock.Left(ctx) <= 0 {

@@ -13,7 +13,7 @@ func init() { steps.OfBulkhead = func(b any) steps.Bulkhead { return asSteps{b.(
 type asSteps struct{ *Bulkhead }
 
 func (b asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, error) {
-	permit, waited, err := b.acquire(ctx, r.Wait)
+	permit, waited, err := b.acquire(ctx, r.Now, r.Wait)
 	return steps.Admission{Permit: permit, Waited: waited > 0}, err
 }
 

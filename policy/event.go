@@ -25,6 +25,8 @@ type Event struct {
 	Outcome Outcome
 	Refusal Refusal
 	Delay   time.Duration
+	// Baseline and Target are an adaptive bulkhead's latencies.
+	Baseline, Target time.Duration
 	// Reason says in a few words why a state changed.
 	Reason string
 	// Err may hold whatever your function put in its error, secrets included.
@@ -48,11 +50,15 @@ const (
 	EventDisabled                    // The Pipeline was disabled for Reason.
 	EventEnabled                     // The Pipeline was enabled.
 	EventUpdated                     // The Pipeline's settings changed.
+	EventUnlimited                   // The adaptive bulkhead lifted its limit, for Reason. These three set Baseline and Target.
+	EventWatching                    // It began to limit attempts, for Reason.
+	EventShedding                    // It began to refuse calls at once, for Reason.
 )
 
 var eventNames = [...]string{
 	"retry", "hedge", "refusal", "failure", "fallback", "panic",
 	"opened", "half_opened", "closed", "disabled", "enabled", "updated",
+	"unlimited", "watching", "shedding",
 }
 
 // String returns a lower-case name that is fit for a metric's label.

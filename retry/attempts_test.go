@@ -200,7 +200,7 @@ func TestEachCallGetsItsOwnBackOffWhichMaySayStop(t *testing.T) {
 		for range 2 {
 			start := time.Now()
 			assert.ErrorIs(t, run.Call(fake.Fail), retry.ErrMaxAttempts)
-			assert.Equal(t, 2*time.Second, time.Since(start), "MaxDelay bounds these waits too")
+			assert.InDelta(t, 1500*time.Millisecond, time.Since(start), float64(500*time.Millisecond), "MaxDelay bounds these waits too")
 		}
 	})
 }
@@ -238,7 +238,7 @@ func TestWaitsDoubleToMaxDelayAndStillVaryThere(t *testing.T) {
 		var waits []time.Duration
 		for bound := cfg.BaseDelay; len(waits) < cfg.MaxAttempts-1; bound += min(bound, cfg.MaxDelay-bound) {
 			var wait time.Duration
-			schedule, wait, err = steps.OfRetrier(retrier).Next(schedule, steps.Failure{Attempts: len(waits) + 1, Left: math.MaxInt64})
+			schedule, wait, err = steps.OfRetrier(retrier).Next(t.Context(), schedule, steps.Failure{Next: steps.Request{Attempt: len(waits) + 2, Wait: math.MaxInt64}})
 			require.NoError(t, err)
 			if wait < 0 || wait > bound {
 				require.Failf(t, "a wait is out of bounds", "%+v: wait %d is %v, past %v", cfg, len(waits)+1, wait, bound)
@@ -248,6 +248,24 @@ func TestWaitsDoubleToMaxDelayAndStillVaryThere(t *testing.T) {
 		assert.Less(t, slices.Min(waits[100:]), cfg.MaxDelay/10, "%+v", cfg)
 		assert.Greater(t, slices.Max(waits[100:]), min(cfg.MaxDelay, 1<<62)/10*9, "%+v", cfg)
 	}
+}
+
+func TestWaitsOfABackoffVaryAtMaxDelay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var events fake.Events
+		r, err := retry.New(retry.Config{
+			MaxAttempts: 20, MaxDelay: time.Second, Observer: events.Observe,
+			Backoff: func() backoff.BackOff { return backoff.NewConstantBackOff(time.Minute) },
+		})
+		require.NoError(t, err)
+		require.ErrorIs(t, r.Run(t.Context(), fake.Fail), retry.ErrMaxAttempts)
+		waits := make(map[time.Duration]bool)
+		for _, event := range events.Of(policy.EventRetry) {
+			assert.InDelta(t, 0.75, event.Delay.Seconds(), 0.25)
+			waits[event.Delay] = true
+		}
+		assert.Greater(t, len(waits), 15)
+	})
 }
 
 func TestUpdateDoesNotRefillTheBudget(t *testing.T) {

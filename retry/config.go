@@ -50,8 +50,8 @@ type Config struct {
 // A Budget keeps retries from multiplying load: over any stretch of time,
 // retries and hedges together number at most Burst + Ratio × successes.
 //
-// In a Pipeline, the zero Budget also adapts: after a timeout, or while the
-// bulkhead is full, a retry costs five times as much.
+// In a Pipeline, the zero Budget also rides out a blip: for about 2 s after it was
+// last full, a call with no fallback waits for a success to pay for its retry.
 type Budget struct {
 	// Burst is how many retries can be made with no success between them. The
 	// default is 20, or MaxAttempts if that is more.
@@ -82,11 +82,11 @@ func (c Config) Validate() error {
 
 type settings struct {
 	Config
-	strainCostsMore bool
+	defaultBudget bool
 }
 
 func (c Config) withDefaults() *settings {
-	strainCostsMore := c.Budget == Budget{}
+	defaultBudget := c.Budget == Budget{}
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaultMaxAttempts)
 	c.MaxRetryAfter = cmp.Or(c.MaxRetryAfter, defaultMaxRetryAfter)
 	c.Budget.Burst = cmp.Or(c.Budget.Burst, max(budget.DefaultBurst, c.MaxAttempts))
@@ -95,5 +95,5 @@ func (c Config) withDefaults() *settings {
 		c.MaxDelay = cmp.Or(c.MaxDelay, max(defaultMaxDelay, c.BaseDelay))
 		c.BaseDelay = cmp.Or(c.BaseDelay, min(defaultBaseDelay, c.MaxDelay))
 	}
-	return &settings{c, strainCostsMore}
+	return &settings{c, defaultBudget}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/jitter"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -33,20 +34,21 @@ var (
 	ErrBudget = policy.Shed(errors.New("retry budget is empty"))
 )
 
-// strainedCost is the price of a retry while the dependency shows strain, when
-// more load is the last thing that it needs.
-const strainedCost = 5
-
 // A Retrier retries calls, which share its budget. Make one with [New]. It is
 // safe for concurrent use.
 type Retrier struct {
 	settings atomic.Pointer[settings]
 	budget   budget.Bucket
+	fullAt   atomic.Int64 // When a retry last found the budget full.
+	answerBy atomic.Int64 // When the latest retry should have had its answer.
+	waiters  atomic.Int32
+	jitter   jitter.Source
 }
 
 // New returns a Retrier, or an error that names each bad setting.
 func New(cfg Config) (*Retrier, error) {
 	r := new(Retrier)
+	r.jitter.Start()
 	if err := r.Update(cfg); err != nil {
 		return nil, err
 	}
@@ -87,7 +89,7 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 			return stopped(attempts, reason, last)
 		}
 		earlier = err
-		wait, reason := r.next(&schedule, steps.Failure{Result: result, Attempts: attempts, Left: clock.Left(ctx)})
+		wait, reason := r.next(ctx, &schedule, steps.Failure{Result: result, Next: steps.Request{Attempt: attempts + 1, Wait: clock.Left(ctx)}})
 		if reason != nil {
 			return stopped(attempts, reason, err)
 		}
@@ -114,26 +116,16 @@ func stopped(attempts int, reason, last error) error {
 
 // next pays for a retry and returns how long to wait before it, or returns the
 // reason to stop.
-func (r *Retrier) next(schedule *schedule, f steps.Failure) (time.Duration, error) {
+func (r *Retrier) next(ctx context.Context, schedule *schedule, f steps.Failure) (time.Duration, error) {
 	s := r.settings.Load()
-	if f.Attempts >= s.MaxAttempts {
+	if f.Next.Attempt > s.MaxAttempts {
 		return 0, ErrMaxAttempts
 	}
-	wait, err := schedule.next(&s.Config, f.Result, f.Left)
-	if err != nil {
-		return 0, err
+	wait, err := schedule.next(&s.Config, &r.jitter, f)
+	if err != nil || f.Result.Outcome == policy.Conflicted { // After a conflict, the budget has nothing to protect.
+		return wait, err
 	}
-	if f.Result.Outcome == policy.Conflicted { // The dependency is well, so the budget has nothing to protect.
-		return wait, nil
-	}
-	cost := 1
-	if f.Strained && s.strainCostsMore {
-		cost = strainedCost
-	}
-	if !r.budget.Spend(cost) {
-		return 0, ErrBudget
-	}
-	return wait, nil
+	return r.pay(ctx, s, f, wait)
 }
 
 // A Snapshot is a Retrier's state at one moment.

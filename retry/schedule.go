@@ -5,25 +5,20 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
-	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/internal/jitter"
+	"github.com/seawall-go/seawall/internal/steps"
 )
 
 // A schedule is one call's place in its sequence of waits.
 type schedule struct{ waits backoff.BackOff }
 
 // next returns the wait before the next attempt, or why there should be none.
-func (s *schedule) next(cfg *Config, last policy.Result, left time.Duration) (time.Duration, error) {
-	if s.waits == nil {
-		s.waits = newBackOff(cfg)
-	}
-	wait := s.waits.NextBackOff()
+func (s *schedule) next(cfg *Config, luck *jitter.Source, f steps.Failure) (time.Duration, error) {
+	wait, left := s.backoff(cfg, luck, f.Next.Attempt-1), f.Next.Wait
 	if wait < 0 {
 		return 0, ErrMaxAttempts
 	}
-	if cfg.MaxDelay > 0 {
-		wait = min(wait, cfg.MaxDelay)
-	}
-	if asked := last.RetryAfter; asked > 0 {
+	if asked := f.Result.RetryAfter; asked > 0 {
 		if asked > cfg.MaxRetryAfter || asked >= left {
 			return 0, ErrNoTime
 		}
@@ -41,32 +36,23 @@ func (s *schedule) next(cfg *Config, last policy.Result, left time.Duration) (ti
 	return wait, nil
 }
 
-func newBackOff(cfg *Config) backoff.BackOff {
-	var waits backoff.BackOff
+// backoff returns the wait before a retry, counted from 1, or a negative one for stop.
+func (s *schedule) backoff(cfg *Config, luck *jitter.Source, retry int) time.Duration {
 	if cfg.Backoff == nil {
-		waits = fullJitter(cfg.BaseDelay, cfg.MaxDelay)
-	} else if waits = cfg.Backoff(); waits == nil {
-		panic("seawall: Retry.Backoff returned nil; return a new backoff.BackOff")
+		if doublings := retry - 1; cfg.BaseDelay <= cfg.MaxDelay>>doublings {
+			return luck.Below(cfg.BaseDelay << doublings)
+		}
+		return luck.Below(cfg.MaxDelay)
 	}
-	waits.Reset()
-	return waits
-}
-
-// fullJitter draws each wait from zero to its bound: backoff spreads a wait
-// ±100% around its interval, so the intervals are half the bounds.
-func fullJitter(base, most time.Duration) *backoff.ExponentialBackOff {
-	const noOverflow = 1 << 61
-	return &backoff.ExponentialBackOff{
-		InitialInterval:     min(max(base/2, 1), noOverflow),
-		MaxInterval:         min(max(most/2, 1), noOverflow),
-		RandomizationFactor: 1,
-		Multiplier:          2,
-		Stop:                backoff.Stop,
-		Clock:               stoppedClock{},
+	if s.waits == nil {
+		if s.waits = cfg.Backoff(); s.waits == nil {
+			panic("seawall: Retry.Backoff returned nil; return a new backoff.BackOff")
+		}
+		s.waits.Reset()
 	}
+	wait := s.waits.NextBackOff()
+	if cfg.MaxDelay > 0 && wait > cfg.MaxDelay { // All cut to one length, callers would return together.
+		return cfg.MaxDelay - luck.Below(cfg.MaxDelay/2)
+	}
+	return wait
 }
-
-// Deadlines are ours to watch, so backoff need not read the time.
-type stoppedClock struct{}
-
-func (stoppedClock) Now() time.Time { return time.Time{} }

@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"context"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/steps"
@@ -11,9 +12,9 @@ func init() { steps.OfRetrier = func(r any) steps.Retrier { return asSteps{r.(*R
 // asSteps implements [steps.Retrier].
 type asSteps struct{ *Retrier }
 
-func (r asSteps) Next(waits steps.Schedule, f steps.Failure) (steps.Schedule, time.Duration, error) {
+func (r asSteps) Next(ctx context.Context, waits steps.Schedule, f steps.Failure) (steps.Schedule, time.Duration, error) {
 	s := schedule{waits}
-	wait, err := r.next(&s, f)
+	wait, err := r.next(ctx, &s, f)
 	return s.waits, wait, err
 }
 

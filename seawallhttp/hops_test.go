@@ -43,9 +43,16 @@ func TestAttemptsDoNotMultiplyAlongAChain(t *testing.T) {
 		}))
 		b := on.serve(t, relay(t, c, pipelineOf(t, seawall.Defaults())))
 		a := on.serve(t, relay(t, b, pipelineOf(t, seawall.Defaults())))
-		resp, _ := fetch(t, a.through(pipelineOf(t, seawall.Defaults())), get(t, a.url))
-		assert.Equal(t, "1", resp.Header.Get(seawallhttp.ShedHeader))
-		assert.LessOrEqual(t, c.hits.Load(), int64(6), "three attempts at each hop would make 27")
+		client := a.through(pipelineOf(t, seawall.Defaults()))
+		var callers sync.WaitGroup
+		for range 30 {
+			callers.Go(func() {
+				_, err := seawallhttp.Check(client.RoundTrip(get(t, a.url)))
+				assert.Error(t, err)
+			})
+		}
+		callers.Wait()
+		assert.LessOrEqual(t, c.hits.Load(), int64(30+3*20), "each hop has 20 retries; three attempts at each would make 810")
 	})
 }
 

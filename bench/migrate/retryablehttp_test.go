@@ -119,8 +119,8 @@ func TestInAnOutageTheTransportRefusesWithoutAResponse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{statuses: []int{500}}
 		client := afterRetryableHTTP(t, s)
-		for range 2 {
-			send(t, client, s, http.MethodGet, nil, nil)
+		for range 100 {
+			_, _ = seawallhttp.Check(client.Get("http://billing.test/invoices"))
 		}
 		resp, err := client.Get("http://billing.test/invoices")
 		assert.Nil(t, resp)

@@ -130,12 +130,12 @@ func (s *sharedBreaker) follow(fleet breakerAnswer) {
 	case fleet.Turn > s.turn:
 		s.turn, s.probing, s.held = fleet.Turn, true, true
 		if s.breaker.State() != breaker.HalfOpen {
-			s.breaker.OpenFor(0, reason)
+			steps.OfBreaker(s.breaker).Follow(0, reason)
 		}
 	case s.probing:
 	case hold > 0 || !s.held:
 		s.held = true
-		s.breaker.OpenFor(max(hold, 0), reason)
+		steps.OfBreaker(s.breaker).Follow(max(hold, 0), reason)
 	}
 }
 

@@ -76,6 +76,22 @@ func TestOneInstancesFaultDoesNotOpenTheFleet(t *testing.T) {
 	}
 }
 
+func TestOnePoisonMessageAtEachInstanceDoesNotOpenTheFleet(t *testing.T) {
+	all := anyRedis(t).start(4, seawall.Defaults())
+	all.setBroken(true)
+	var consumers sync.WaitGroup
+	for _, in := range all {
+		consumers.Go(func() { assert.Error(t, in.call()) })
+	}
+	consumers.Wait()
+	all.setBroken(false)
+	time.Sleep(time.Second) // Many exchanges with Redis.
+	for _, in := range all {
+		assert.EqualValues(t, 3, in.attempts.Load())
+		assert.Zero(t, in.Breaker().Snapshot().Trips)
+	}
+}
+
 func TestFaultInHalfTheFleetDoesNotOpenTheRest(t *testing.T) {
 	inVirtualTime(t, 0, func(t *testing.T, s site) {
 		all := s.start(10, withBreaker)

@@ -103,7 +103,7 @@ func TestSampleSetsEveryFieldThatIsNotAHook(t *testing.T) {
 			unset = append(unset, strings.TrimPrefix(path, "Config."))
 		}
 	}
-	onlyInCode := []string{"Classify", "Gates", "Observer", "Retry.Backoff", "Retry.Observer", "Hedge.Observer", "Breaker.Name", "Breaker.Observer"}
+	onlyInCode := []string{"Classify", "Gates", "Observer", "Retry.Backoff", "Retry.Observer", "Hedge.Observer", "Breaker.Name", "Breaker.Observer", "Bulkhead.Observer"}
 	assert.ElementsMatch(t, onlyInCode, unset, "add each new field to testdata/every-key.yaml or, if it is a hook, to this list")
 }
 

@@ -2,5 +2,5 @@ package main
 
 func Example() {
 	main()
-	// Output: 50 calls, 5 attempts, showing bestsellers (degraded: true)
+	// Output: 50 calls, 7 attempts, showing bestsellers (degraded: true)
 }

@@ -42,6 +42,9 @@ func (b *Bucket) refill() {
 	}
 }
 
+// IsFull reports whether nothing is spent.
+func (b *Bucket) IsFull() bool { return b.missing.Load() == 0 }
+
 // Spend takes n tokens if the bucket has them.
 func (b *Bucket) Spend(n int) bool {
 	for {

@@ -27,6 +27,10 @@ type Gate interface {
 	Release(permit policy.Permit, result policy.Result)
 }
 
+// Blip is how long trouble may last and still be worth waiting out. For that
+// long, the default breaker and the default budget keep a call that has no fallback.
+const Blip = 2 * time.Second
+
 // A Request describes an attempt that asks for admission.
 type Request struct {
 	// Wait is the time that the call has left: clock.Forever with no deadline, and
@@ -37,8 +41,11 @@ type Request struct {
 	Timeout, Total time.Duration
 	// Attempt is the attempt's number, from 1.
 	Attempt int
-	// MayRetry is false without Retry, with MaxAttempts 1, and with AtMostOnce.
-	MayRetry bool
+	// Now is the present, or zero if the clock has not been read.
+	Now clock.Instant
+	// Retries is false without Retry, and with MaxAttempts 1. A Pipeline with
+	// retries would rather take a little longer than fail.
+	Retries bool
 	// InDoOr is for HasFallback.
 	InDoOr bool
 }

@@ -32,6 +32,8 @@ type Breaker interface {
 	// Refusal returns the error that an open breaker has for r, and counts nothing.
 	// It is asked before the wait for a retry, and again after a wait for admission.
 	Refusal(ctx context.Context, r Request) error
+	// Usual returns how long an answer takes, or zero if there was none.
+	Usual() time.Duration
 	// IsClosed reports whether the breaker is closed, as it must be for a hedge.
 	IsClosed() bool
 
@@ -39,6 +41,8 @@ type Breaker interface {
 	// a success, rises with each failure in a row if such a streak can open the
 	// breaker, and is 1 while the breaker is not closed.
 	Evidence() float64
+	// Follow is OpenFor on a fleet's evidence, which may turn out to be a Blip.
+	Follow(d time.Duration, reason string)
 	// Recover closes the breaker on a fleet's evidence, as a probe would. Unlike
 	// Reset, it leaves a forced breaker open, and keeps what was learned.
 	Recover(reason string)
@@ -63,8 +67,8 @@ type Timeout interface {
 // Retrier is the steps of a *retry.Retrier.
 type Retrier interface {
 	// Next pays for a retry and returns how long to wait before it, or returns the
-	// reason to stop. Pass the Schedule that it returns to the call's next Next.
-	Next(s Schedule, f Failure) (Schedule, time.Duration, error)
+	// reason to stop. During a Blip it may wait for the budget. Pass the Schedule that it returns to the call's next Next.
+	Next(ctx context.Context, s Schedule, f Failure) (Schedule, time.Duration, error)
 	// Earn adds a success to the budget.
 	Earn()
 	// Spend pays for a hedge, and reports whether the budget had enough.
@@ -77,10 +81,10 @@ type Schedule = backoff.BackOff
 // A Failure describes a call whose latest attempt failed and may be retried.
 type Failure struct {
 	Result policy.Result
-	// Attempts is how many the call has made.
-	Attempts int
-	// Left is the time until the call's deadline.
-	Left time.Duration
+	// Next describes the attempt that would follow.
+	Next Request
+	// Usual is how long an answer takes, or zero if that is not known.
+	Usual time.Duration
 	// Strained says that the dependency seems short of capacity.
 	Strained bool
 }
