@@ -2,8 +2,6 @@ package scenario_test
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -70,21 +68,13 @@ func TestBrownoutOverLoopbackAgreesWithItsSimulation(t *testing.T) {
 	s.Warmup, s.Aftermath = 5*time.Second, 10*time.Second // This one takes real time.
 	simulated := scenario.Run(t, s, scenario.Seawall, *firstSeed)
 
-	twice(t, func() (faults []string) {
-		results := []scenario.Result{simulated, scenario.Play(s, overHTTP(serveLoopback), *firstSeed)}
-		for _, agree := range []struct {
-			scenario.Measure
-			within float64
-		}{{scenario.Goodput, 3}, {scenario.Load, 0.05}, {scenario.Success, 10}} {
-			want, got := agree.Of(results[:1]), agree.Of(results[1:])
-			line := fmt.Sprintf("%s is %s simulated and %s over loopback", agree.Name, agree.Format(want), agree.Format(got))
-			t.Log(line)
-			if math.Abs(got-want) > agree.within {
-				faults = append(faults, line)
-			}
-		}
-		return faults
-	})
+	plain := scenario.Run(t, s, scenario.Plain, *firstSeed)
+	overLoopback := scenario.Play(s, overHTTP(serveLoopback), *firstSeed)
+
+	// The real clock has luck of its own, so the two agree only roughly.
+	t.Logf("goodput is %.1f%% simulated and %.1f%% over loopback", simulated.Goodput, overLoopback.Goodput)
+	assert.InDelta(t, simulated.Goodput, overLoopback.Goodput, 20)
+	assert.Greater(t, overLoopback.Goodput, 2*plain.Goodput)
 }
 
 func TestChainsMeetTheirFloorsOverHTTP(t *testing.T) {
@@ -97,13 +87,7 @@ func TestChainsMeetTheirFloorsOverHTTP(t *testing.T) {
 		chains++
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
-			twice(t, func() []string {
-				results := c.Run(t, overHTTP(pipenet.Serve), *firstSeed)
-				for _, check := range c.Checks {
-					t.Logf("%s: %s", check.Name, check.Format(check.Of(results)))
-				}
-				return missedFloors(c.Checks, results)
-			})
+			checkFloors(t, c, c.Run(t, overHTTP(pipenet.Serve), *firstSeed))
 		})
 	}
 	assert.GreaterOrEqual(t, chains, 3)

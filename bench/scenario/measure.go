@@ -30,6 +30,14 @@ var (
 	P99             = Measure{"p99", true, "%.0f ms", func(r *Result) float64 { return r.P99 }, mean}
 )
 
+// The measures of harm, each beside [Plain] on the same run.
+var (
+	Lost            = Measure{"points lost", true, "%.2f", func(r *Result) float64 { return r.Plain.Success - r.Success }, mean}
+	P50Ratio        = Measure{"p50", true, "%.2f×", func(r *Result) float64 { return r.P50 / r.Plain.P50 }, mean}
+	P99Ratio        = Measure{"p99", true, "%.2f×", func(r *Result) float64 { return r.P99 / r.Plain.P99 }, mean}
+	ThroughputRatio = Measure{"throughput", false, "%.2f×", func(r *Result) float64 { return r.Throughput / r.Plain.Throughput }, mean}
+)
+
 // Of returns the figure for results.
 func (m Measure) Of(results []Result) float64 {
 	values := make([]float64, len(results))
@@ -37,14 +45,6 @@ func (m Measure) Of(results []Result) float64 {
 		values[i] = m.of(&results[i])
 	}
 	return m.combine(values)
-}
-
-// Meets reports whether figure is at least as good as target.
-func (m Measure) Meets(figure, target float64) bool {
-	if m.LessIsBetter {
-		return figure <= target
-	}
-	return figure >= target
 }
 
 // Format writes a figure with its unit.
@@ -67,18 +67,26 @@ func mean(values []float64) (sum float64) {
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-// A Check is a Measure and what seawall should reach on it. The tests enforce
-// the floor; the goal is an ambition. NaN means that there is none.
+// A Check is a Measure and the floor that seawall must meet on it, or NaN for none.
 type Check struct {
 	Measure
-	Floor, Goal float64
+	Floor float64
+}
+
+// IsMissed reports whether results fall short of the floor.
+func (c Check) IsMissed(results []Result) bool {
+	figure := c.Of(results)
+	meets := c.LessIsBetter && figure <= c.Floor || !c.LessIsBetter && figure >= c.Floor
+	return !meets && !math.IsNaN(c.Floor)
 }
 
 // A Case is a Scenario and how it is judged.
 type Case struct {
 	Scenario
-	Seeds  int
-	Checks []Check
+	Seeds int
+	// Healthy cases are played with [Plain] too, as the reference.
+	Healthy bool
+	Checks  []Check
 }
 
 // Run plays the Case once for each of its seeds, counting from first.
@@ -86,7 +94,10 @@ func (c Case) Run(t *testing.T, lib Library, first uint64) []Result {
 	t.Helper()
 	results := make([]Result, c.Seeds)
 	for i := range results {
-		results[i] = Run(t, c.Scenario, lib, first+uint64(i))
+		seed := first + uint64(i)
+		if results[i] = Run(t, c.Scenario, lib, seed); c.Healthy {
+			results[i].Plain = new(Run(t, c.Scenario, Plain, seed))
+		}
 	}
 	return results
 }

@@ -16,15 +16,8 @@ import (
 	"github.com/sony/gobreaker/v2"
 )
 
-const maxAttempts = 3
-
-// Backoff retries with cenkalti/backoff's default delays.
-var Backoff = Library{Name: "backoff", Connect: func(link Link, next Handler) Handler {
-	return withBackoff(withTimeout(link.Timeout, next))
-}}
-
-// Gobreaker is [Backoff] around sony/gobreaker: five failures in a row open it
-// for ten seconds, and an open breaker ends the call.
+// Gobreaker is cenkalti/backoff, with its default delays, around sony/gobreaker: five
+// failures in a row open it for ten seconds, and an open breaker ends the call.
 var Gobreaker = Library{Name: "gobreaker + backoff", Connect: func(link Link, next Handler) Handler {
 	attempt := withTimeout(link.Timeout, next)
 	breaker := gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
@@ -40,14 +33,6 @@ var Gobreaker = Library{Name: "gobreaker + backoff", Connect: func(link Link, ne
 		return err
 	})
 }}
-
-func withTimeout(limit time.Duration, next Handler) Handler {
-	return func(ctx context.Context, call Call) error {
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		return next(ctx, call)
-	}
-}
 
 func withBackoff(next Handler) Handler {
 	return func(ctx context.Context, call Call) error {

@@ -7,7 +7,7 @@ import (
 )
 
 // A Result is what one run measured. Unless a field says otherwise, it is about
-// the calls that started during the fault.
+// the calls that started during the fault, except those that always fail.
 type Result struct {
 	// Success is the percentage of calls that succeeded, and CriticalSuccess
 	// the same for critical calls.
@@ -17,6 +17,8 @@ type Result struct {
 	// Goodput is the successes that ended during the fault, as a percentage of
 	// what the server could do then, or of the calls if those were fewer.
 	Goodput float64
+	// Throughput is those successes, for each second.
+	Throughput float64
 	// Recovery is the seconds from the fault's end to the first of five seconds
 	// in a row whose calls had 95% success. It is infinite if there were none.
 	Recovery float64
@@ -24,6 +26,8 @@ type Result struct {
 	P50, P99 float64
 	// Seconds is the whole run, second by second.
 	Seconds []Second
+	// Plain is what plain retries made of the same run, if the dependency is healthy.
+	Plain *Result
 }
 
 // A Second counts what happened in one second of a run.
@@ -40,6 +44,9 @@ func measure(s *Scenario, calls []userCall, attempts []time.Duration) Result {
 	var answers, load float64
 	seconds := make([]Second, (s.end()+time.Second-1)/time.Second)
 	for _, call := range calls {
+		if call.poison {
+			continue
+		}
 		seconds[call.start/time.Second].Calls++
 		if s.inFault(call.start) {
 			all.add(call.ok)
@@ -75,6 +82,7 @@ func measure(s *Scenario, calls []userCall, attempts []time.Duration) Result {
 		CriticalSuccess: critical.percent(),
 		Load:            load / all.calls,
 		Goodput:         100 * answers / min(all.calls, s.capacity(&s.During)*s.Fault.Seconds()),
+		Throughput:      answers / s.Fault.Seconds(),
 		Recovery:        recovery(seconds[s.faultEnd()/time.Second:]),
 		P50:             milliseconds(latencies, 0.5),
 		P99:             milliseconds(latencies, 0.99),

@@ -4,12 +4,14 @@
 // A [Scenario] describes a server, the traffic sent to it and a fault. [Run]
 // plays it in virtual time against one [Library], through that library's public
 // API. The seed fixes when each call arrives and what each of its attempts will
-// meet, so every library faces the same luck; only their own jitter differs.
+// meet, so every library faces the same luck. It also fixes the jitter of seawall
+// and of plain retries, whose runs can so be repeated exactly.
 // [Suite] lists the scenarios with the floors that seawall must meet.
 package scenario
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/seawall-go/seawall/policy"
@@ -21,22 +23,32 @@ type Scenario struct {
 
 	// Workers is how many calls the server works on at once. The rest wait in
 	// a queue with no bound, and are served even after their caller has left.
+	// Zero is a server with no limit, and so with no queue.
 	Workers int
-	// Service is the mean time that a call holds a worker: half of it fixed,
-	// and half exponential.
+	// SharedCores makes the workers cores that all calls share. Such a server
+	// stops work whose caller has left, as a Go server does.
+	SharedCores bool
+	// Service is the mean time that a call holds a worker, and Shape how that varies.
 	Service time.Duration
+	Shape   Shape
 
 	// Instances is how many clients share the traffic, each with its own policies.
 	Instances int
 	// Timeouts holds the attempt timeout of each hop, from the caller's to the
 	// one that reaches the server.
 	Timeouts []time.Duration
+	// Deadline is how long each caller has. Zero is for ever.
+	Deadline time.Duration
+	// Loops, if set, replaces the rates: so many callers each call again at once.
+	Loops int
 	// Hedged turns hedging on, in the libraries that have it.
 	Hedged bool
 	// Critical is the share of calls whose priority is policy.Critical.
 	Critical float64
 
 	Warmup, Fault, Aftermath time.Duration
+	// Ramp is how long the fault's Slowdown and LateBy take to build up.
+	Ramp time.Duration
 	// During holds through the fault, and Normal before and after it.
 	Normal, During Conditions
 }
@@ -52,6 +64,8 @@ type Conditions struct {
 	Fail float64
 	// FailLate is the share of attempts that fail after their full service.
 	FailLate float64
+	// Poison is the share of calls whose every attempt fails.
+	Poison float64
 	// Hang is the share of attempts that never get an answer.
 	Hang float64
 	// Late is the share of attempts whose answer takes LateBy longer, and
@@ -59,6 +73,8 @@ type Conditions struct {
 	Late      float64
 	LateBy    time.Duration
 	LateTimes float64
+	// StallFor holds back every answer for that long, once in each StallEvery.
+	StallFor, StallEvery time.Duration
 	// Heavy is the share of calls of a second kind, whose every attempt takes
 	// HeavyTimes the service time.
 	Heavy, HeavyTimes float64
@@ -80,8 +96,21 @@ func (s *Scenario) inFault(t time.Duration) bool { return t >= s.Warmup && t < s
 func (s *Scenario) faultEnd() time.Duration      { return s.Warmup + s.Fault }
 func (s *Scenario) end() time.Duration           { return s.faultEnd() + s.Aftermath }
 
+// slowness returns the Slowdown and the LateBy at a time since the start.
+func (s *Scenario) slowness(t time.Duration) (slowdown float64, lateBy time.Duration) {
+	c := s.at(t)
+	if !s.inFault(t) || t >= s.Warmup+s.Ramp {
+		return max(c.Slowdown, 1), c.LateBy
+	}
+	built := float64(t-s.Warmup) / float64(s.Ramp)
+	return 1 + built*(max(c.Slowdown, 1)-1), scale(c.LateBy, built)
+}
+
 // capacity returns the calls a second that the server can finish under c.
 func (s *Scenario) capacity(c *Conditions) float64 {
+	if s.Workers == 0 {
+		return math.Inf(1)
+	}
 	work := s.Service.Seconds() * max(c.Slowdown, 1) * (1 - c.Heavy + c.Heavy*c.HeavyTimes)
 	return float64(s.Workers) / work
 }
@@ -98,6 +127,8 @@ type Link struct {
 	// Timeout limits each attempt.
 	Timeout time.Duration
 	Hedged  bool
+	// Seed is for the client's jitter.
+	Seed uint64
 	// Cleanup registers a function to run once every call has returned.
 	Cleanup func(func())
 }

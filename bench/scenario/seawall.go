@@ -5,6 +5,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/hedge"
+	"github.com/seawall-go/seawall/internal/jitter"
 )
 
 // Seawall is seawall.Defaults with the attempt timeout set.
@@ -31,7 +32,9 @@ func NewPipeline(link Link) *seawall.Pipeline {
 	if link.Hedged {
 		cfg.Hedge = &hedge.Config{}
 	}
-	pipeline, err := seawall.New("dependency", cfg)
+	var pipeline *seawall.Pipeline
+	var err error
+	jitter.Seeded(link.Seed, func() { pipeline, err = seawall.New("dependency", cfg) })
 	if err != nil {
 		panic(err)
 	}

@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
 )
 
 var errServer = errors.New("the server failed")
@@ -17,81 +19,121 @@ const (
 	never        = time.Duration(math.MaxInt64)
 )
 
-// A server is a first-come, first-served queue. It never abandons work, so an
-// attempt's whole future is known when it arrives, and no worker needs a goroutine.
+// A server decides each attempt's fate from the seed. With a queue, it is first
+// come, first served and never abandons work, so an attempt's whole future is
+// known when it arrives, and no worker needs a goroutine.
 type server struct {
 	scenario *Scenario
 	seed     uint64
 	start    time.Time
+	cores    cores
 
 	mu       sync.Mutex
 	freeAt   workers
-	attempts []uint8         // How many each call has made.
+	attempts map[Call]uint8  // How many each call has made.
 	arrivals []time.Duration // When each attempt came.
 }
 
+func newServer(s *Scenario, seed uint64) *server {
+	return &server{
+		scenario: s, seed: seed, cores: cores{count: s.Workers},
+		freeAt: make(workers, s.Workers), attempts: make(map[Call]uint8),
+	}
+}
+
 func (s *server) serve(ctx context.Context, call Call) error {
-	latency, err := s.admit(call)
-	timer := time.NewTimer(max(latency, 1))
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
+	// Goroutines that wake at one instant run in any order. A moment on the wire,
+	// which differs for each attempt, gives them one order in every run.
+	luck := s.luck(call, s.count(call))
+	wire := 1 + time.Duration(luck.Int64N(int64(10*time.Microsecond)))
+	time.Sleep(wire)
+
+	work, latency, err := s.admit(call, luck)
+	if !s.cores.run(ctx, work) || !clock.Sleep(ctx, latency) {
 		err = ctx.Err()
+		time.Sleep(wire)
 	}
 	if now := time.Since(s.start); s.scenario.at(now).Paused {
 		// On waking, the attempt's timer has fired as well as its answer come.
 		// Take the worse of the two.
-		time.Sleep(s.scenario.faultEnd() - now)
+		time.Sleep(s.scenario.faultEnd() - now + wire)
 		return ctx.Err()
 	}
 	return err
 }
 
-// admit decides when and how an attempt will be answered.
-func (s *server) admit(call Call) (time.Duration, error) {
+func (s *server) count(call Call) (attempt uint8) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.attempts[call]++
+	return s.attempts[call]
+}
+
+// admit decides how an attempt will be answered: after work on the shared cores,
+// if the server has those, and then after latency.
+func (s *server) admit(call Call, luck *rand.Rand) (work, latency time.Duration, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Since(s.start)
 	s.arrivals = append(s.arrivals, now)
-	s.attempts[call]++
-	kind := s.luck(call, 0).Float64()
-	luck := s.luck(call, s.attempts[call])
+	heavy, poison := s.scenario.nature(s.seed, call, now)
 	fail, failLate, hang, late := luck.Float64(), luck.Float64(), luck.Float64(), luck.Float64()
 
-	c := s.scenario.at(now)
-	begin := max(now, s.freeAt[0])
+	c, begin := s.scenario.at(now), now
+	queues := s.scenario.Workers > 0 && !s.scenario.SharedCores
+	if queues {
+		begin = max(now, s.freeAt[0])
+	}
 	switch {
-	case fail < c.Fail, c.MaxQueueWait > 0 && begin-now > c.MaxQueueWait:
-		return errorLatency, errServer
+	case fail < c.Fail, poison, c.MaxQueueWait > 0 && begin-now > c.MaxQueueWait:
+		return 0, errorLatency, errServer
 	case hang < c.Hang:
-		return never, nil
+		return 0, never, nil
+	case failLate < c.FailLate:
+		err = errServer
 	}
 
-	work := float64(s.scenario.Service) / 2 * (1 + luck.ExpFloat64()) * max(s.scenario.at(begin).Slowdown, 1)
-	if kind < c.Heavy {
-		work *= c.HeavyTimes
+	slowdown, lateBy := s.scenario.slowness(begin)
+	if heavy {
+		slowdown *= c.HeavyTimes
 	}
-	s.freeAt[0] = begin + time.Duration(work)
-	latency := s.freeAt[0] - now
-	heap.Fix(&s.freeAt, 0)
-
+	service := scale(s.scenario.Service, slowdown*s.scenario.Shape.draw(luck))
+	if s.scenario.SharedCores {
+		work = service
+	} else {
+		latency = begin + service - now
+	}
+	if queues {
+		s.freeAt[0] = begin + service
+		heap.Fix(&s.freeAt, 0)
+	}
 	if late < c.Late {
-		latency = time.Duration(float64(latency)*max(c.LateTimes, 1)) + c.LateBy
+		latency = scale(latency, max(c.LateTimes, 1)) + lateBy
 	}
-	if failLate < c.FailLate {
-		return latency, errServer
+	if c.StallEvery > 0 {
+		// The answers that a stall held back keep their order.
+		if into := (now + latency) % c.StallEvery; into < c.StallFor {
+			latency += c.StallFor - into + into/1000
+		}
 	}
-	return latency, nil
+	return work, latency, err
+}
+
+// nature returns what holds for all of a call's attempts.
+func (s *Scenario) nature(seed uint64, call Call, now time.Duration) (heavy, poison bool) {
+	luck, c := luckOf(seed, call, 0), s.at(now)
+	return luck.Float64() < c.Heavy, luck.Float64() < c.Poison
 }
 
 // luck returns the random numbers of one attempt, or of the call for attempt 0.
 // They do not depend on what any other attempt did.
-func (s *server) luck(call Call, attempt uint8) *rand.Rand {
+func (s *server) luck(call Call, attempt uint8) *rand.Rand { return luckOf(s.seed, call, attempt) }
+
+func luckOf(seed uint64, call Call, attempt uint8) *rand.Rand {
 	// PCG streams from neighbouring seeds start alike, so spread the seeds out.
 	const spread = 0x9e3779b97f4a7c15
 	id := (uint64(call)<<8 | uint64(attempt)) * spread
-	return rand.New(rand.NewPCG(s.seed*spread^id>>32, id))
+	return rand.New(rand.NewPCG(seed*spread^id>>32, id))
 }
 
 // workers is a heap, of fixed size, of the times at which each worker is free.

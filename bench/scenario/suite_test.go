@@ -1,10 +1,12 @@
 package scenario_test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
-	"math"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,9 +14,10 @@ import (
 	"github.com/seawall-go/seawall/bench/scenario"
 )
 
-// The defaults were tuned on seeds from 100 up.
+// The defaults were tuned on seeds from 100 to 999.
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	seeds     = flag.Int("seeds", 0, "play each case with at least this many seeds")
 	servers   = flag.Uint64("servers", 10, "how many random servers to draw for each kind of healthy dependency")
 )
 
@@ -23,38 +26,59 @@ func TestFloors(t *testing.T) {
 	for _, c := range scenario.Suite() {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
-			twice(t, func() []string { return missedFloors(c.Checks, c.Run(t, scenario.Seawall, *firstSeed)) })
+			c.Seeds = max(c.Seeds, *seeds)
+			checkFloors(t, c, c.Run(t, scenario.Seawall, *firstSeed))
 		})
 	}
 }
 
-// onceHarmed holds the seeds of servers on which a simpler rule loses calls.
-var onceHarmed = map[string][]uint64{
-	"Healthy, some calls hang":         {1112, 2023, 6424},         // Two timeouts in a row, by chance.
-	"Healthy but slower":               {125, 5215, 6256, 6000115}, // Latency on the slow line.
-	"Healthy but slower, some errors":  {166, 237, 1010, 5100, 5135, 6257, 6276},
-	"Healthy, more work for each call": {5143},
-}
-
-func TestHealthyServersOfEveryShapeKeepTheirCalls(t *testing.T) {
+func TestHealthyServersOfEveryShapeAreNotHarmed(t *testing.T) {
 	skipIfSlow(t)
+	type server struct {
+		harm float64
+		text string
+	}
+	var mu sync.Mutex
+	var played []server
+	t.Cleanup(func() {
+		slices.SortFunc(played, func(a, b server) int { return cmp.Compare(b.harm, a.harm) })
+		for _, s := range played[:min(len(played), 5)] {
+			t.Logf("among the worst five of %d: %s", len(played), s.text)
+		}
+	})
 	for _, v := range scenario.Variations() {
-		if math.IsNaN(v.Check.Floor) {
-			continue
-		}
-		seeds := slices.Clone(onceHarmed[v.Name])
-		for i := range *servers {
-			seeds = append(seeds, *firstSeed+i)
-		}
-		for _, seed := range seeds {
-			s := v.Scenario(seed)
-			t.Run(v.Name+"/"+s.Name, func(t *testing.T) {
+		for seed := *firstSeed; v.Healthy && seed < *firstSeed+*servers; seed++ {
+			t.Run(fmt.Sprint(v.Name, "/", seed), func(t *testing.T) {
 				t.Parallel()
-				twice(t, func() []string {
-					return missedFloors([]scenario.Check{v.Check}, []scenario.Result{scenario.Run(t, s, scenario.Seawall, seed)})
-				})
+				c := v.Case(seed)
+				results := c.Run(t, scenario.Seawall, seed)
+				t.Log(c.Name)
+				checkFloors(t, c, results)
+
+				mu.Lock()
+				defer mu.Unlock()
+				played = append(played, server{harm(c, results), fmt.Sprintf("%s %d: %s: %s", v.Name, seed, c.Name, figures(c, results))})
 			})
 		}
+	}
+}
+
+// harm is how much of the way from plain retries to a floor the results have gone.
+func harm(c scenario.Case, results []scenario.Result) (worst float64) {
+	same := *results[0].Plain
+	same.Plain = &same
+	for _, check := range c.Checks {
+		harmless := check.Of([]scenario.Result{same})
+		worst = max(worst, (check.Of(results)-harmless)/(check.Floor-harmless))
+	}
+	return worst
+}
+
+func TestRunsRepeatExactly(t *testing.T) {
+	skipIfSlow(t)
+	for _, name := range []string{"Outage, 200 instances", "Very flaky", "Brownout", "Brownout, 20 instances"} {
+		s := named(t, name).Scenario
+		assert.Equal(t, scenario.Run(t, s, scenario.Seawall, *firstSeed).Seconds, scenario.Run(t, s, scenario.Seawall, *firstSeed).Seconds, name)
 	}
 }
 
@@ -66,32 +90,25 @@ func TestHedgingCutsTheTailTenfold(t *testing.T) {
 
 func TestHedgingCostsABrownoutLittleGoodput(t *testing.T) {
 	skipIfSlow(t)
-	twice(t, func() []string {
-		plain, hedged := figure(t, "Brownout", scenario.Goodput), figure(t, "Brownout, hedged", scenario.Goodput)
-		if plain-hedged > 5 {
-			return []string{fmt.Sprintf("goodput is %.1f%% with hedging and %.1f%% without", hedged, plain)}
-		}
-		return nil
-	})
+	assert.LessOrEqual(t, figure(t, "Brownout", scenario.Goodput)-figure(t, "Brownout, hedged", scenario.Goodput), 5.0)
 }
 
-// twice fails the test if two runs in a row find fault. The seeds fix the
-// traffic but not the library's jitter, which alone can spoil a rare run.
-func twice(t *testing.T, faults func() []string) {
+func checkFloors(t *testing.T, c scenario.Case, results []scenario.Result) {
 	t.Helper()
-	if first := faults(); len(first) > 0 {
-		t.Log("first run:", first)
-		assert.Empty(t, faults())
+	t.Log(figures(c, results))
+	for _, check := range c.Checks {
+		if check.IsMissed(results) {
+			t.Errorf("%s is %s, and the floor %s", check.Name, check.Format(check.Of(results)), check.Format(check.Floor))
+		}
 	}
 }
 
-func missedFloors(checks []scenario.Check, results []scenario.Result) (missed []string) {
-	for _, check := range checks {
-		if got := check.Of(results); !math.IsNaN(check.Floor) && !check.Meets(got, check.Floor) {
-			missed = append(missed, fmt.Sprintf("%s is %s, and the floor %s", check.Name, check.Format(got), check.Format(check.Floor)))
-		}
+func figures(c scenario.Case, results []scenario.Result) string {
+	texts := make([]string, len(c.Checks))
+	for i, check := range c.Checks {
+		texts[i] = check.Name + " " + check.Format(check.Of(results))
 	}
-	return missed
+	return strings.Join(texts, ", ")
 }
 
 func figure(t *testing.T, name string, measure scenario.Measure) float64 {

@@ -15,7 +15,7 @@ import (
 )
 
 // libraries are in the order of the table's columns.
-var libraries = []scenario.Library{scenario.Backoff, scenario.Gobreaker, scenario.Failsafe, scenario.Seawall}
+var libraries = []scenario.Library{scenario.Plain, scenario.Gobreaker, scenario.Failsafe, scenario.Seawall}
 
 // A report says what to play, and where the results go.
 type report struct {

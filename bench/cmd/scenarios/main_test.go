@@ -19,13 +19,13 @@ import (
 func TestAReportHasItsTablesAndPictures(t *testing.T) {
 	var tables strings.Builder
 	r := report{
-		only: regexp.MustCompile("^(Very flaky, 100 instances|Healthy)$"), firstSeed: 1, servers: 2,
+		only: regexp.MustCompile("^(Very flaky, 100 instances|Steady)$"), firstSeed: 1, servers: 2,
 		pictures: filepath.Join(t.TempDir(), "new"), tables: &tables, progress: io.Discard,
 	}
 	require.NoError(t, r.write(t))
 
-	assert.Regexp(t, `\| Very flaky, 100 instances \| success( \| \d+\.\d%){5}`, tables.String())
-	assert.Regexp(t, `Healthy: success \| Mean of 2( \| \d+\.\d%){2}`, tables.String())
+	assert.Regexp(t, `\| Very flaky, 100 instances \| success; p99( \| \d+\.\d%; \d+ ms){4}`, tables.String())
+	assert.Regexp(t, `Steady \| servers harmed, of 2 \| \d \| 0 \|`, tables.String())
 	svg, err := os.ReadFile(filepath.Join(r.pictures, "flaky.svg"))
 	require.NoError(t, err)
 	var drawing struct {
@@ -41,10 +41,4 @@ func TestEveryPictureIsOfACaseInTheSuite(t *testing.T) {
 	for name := range pictures {
 		assert.True(t, slices.ContainsFunc(scenario.Suite(), func(c scenario.Case) bool { return c.Name == name }), name)
 	}
-}
-
-func TestTheWorstResultDependsOnTheMeasure(t *testing.T) {
-	results := []scenario.Result{{Success: 99, Load: 1}, {Success: 80, Load: 2}, {Success: 90, Load: 3}}
-	assert.Equal(t, 1, worst(scenario.Success, results))
-	assert.Equal(t, 2, worst(scenario.Load, results))
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +28,7 @@ func (r *report) writeSuite(t *testing.T) error {
 	for _, lib := range libraries {
 		titles = append(titles, lib.Name)
 	}
-	r.header(append(titles, "Floor", "Goal")...)
+	r.header(titles...)
 
 	for i, c := range cases {
 		r.announce(c.Name, i, len(cases))
@@ -39,10 +38,7 @@ func (r *report) writeSuite(t *testing.T) error {
 			results[j] = c.Run(t, lib, r.firstSeed)
 			cells = append(cells, eachCheck(c, func(check scenario.Check) string { return check.Format(check.Of(results[j])) }))
 		}
-		ours := results[len(results)-1]
-		r.row(append(cells,
-			eachCheck(c, func(check scenario.Check) string { return target(check.Measure, check.Floor, ours) }),
-			eachCheck(c, func(check scenario.Check) string { return target(check.Measure, check.Goal, ours) }))...)
+		r.row(cells...)
 		if err := r.draw(c.Scenario, results); err != nil {
 			return err
 		}
@@ -58,49 +54,41 @@ func eachCheck(c scenario.Case, text func(scenario.Check) string) string {
 	return strings.Join(texts, "; ")
 }
 
-func target(m scenario.Measure, figure float64, results []scenario.Result) string {
-	if math.IsNaN(figure) || m.Meets(m.Of(results), figure) {
-		return m.Format(figure)
-	}
-	return m.Format(figure) + " (missed)"
-}
-
-// writeVariations prints, for each kind of trouble, the mean over random servers
-// and each library's worst one, where that differs.
+// writeVariations prints, for each kind of trouble, how each library does on random
+// servers: how many healthy ones it harms, or its mean goodput on the others.
 func (r *report) writeVariations(t *testing.T) {
 	variations := slices.DeleteFunc(scenario.Variations(), func(v scenario.Variation) bool { return !r.only.MatchString(v.Name) })
 	if len(variations) == 0 || r.servers <= 0 {
 		return
 	}
-	peer, ours := scenario.Failsafe, scenario.Seawall
-	r.header("Trouble", "Servers", peer.Name, ours.Name)
+	compared := []scenario.Library{scenario.Failsafe, scenario.Seawall}
+	r.header("Trouble", "Measure", compared[0].Name, compared[1].Name)
 
 	for i, v := range variations {
 		r.announce(v.Name+", on random servers", i, len(variations))
-		scenarios := make([]scenario.Scenario, r.servers)
-		peers, our := make([]scenario.Result, r.servers), make([]scenario.Result, r.servers)
-		for j := range scenarios {
-			seed := r.firstSeed + uint64(j)
-			scenarios[j] = v.Scenario(seed)
-			peers[j], our[j] = scenario.Run(t, scenarios[j], peer, seed), scenario.Run(t, scenarios[j], ours, seed)
+		cells := []string{v.Name, fmt.Sprint("goodput, mean of ", r.servers)}
+		if v.Healthy {
+			cells[1] = fmt.Sprint("servers harmed, of ", r.servers)
 		}
-		figure := func(results []scenario.Result) string { return v.Check.Format(v.Check.Of(results)) }
-		r.row(v.Name+": "+v.Check.Name, fmt.Sprint("Mean of ", r.servers), figure(peers), figure(our))
-		worstFor := func(lib scenario.Library, results []scenario.Result) {
-			if j := worst(v.Check.Measure, results); figure(results[j:j+1]) != figure(results) {
-				r.row("", "Worst for "+lib.Name+": "+scenarios[j].Name, figure(peers[j:j+1]), figure(our[j:j+1]))
-			}
+		for _, lib := range compared {
+			cells = append(cells, r.onRandomServers(t, v, lib))
 		}
-		worstFor(ours, our)
-		worstFor(peer, peers)
+		r.row(cells...)
 	}
 }
 
-func worst(m scenario.Measure, results []scenario.Result) (index int) {
-	for i := range results {
-		if !m.Meets(m.Of(results[i:i+1]), m.Of(results[index:index+1])) {
-			index = i
+func (r *report) onRandomServers(t *testing.T, v scenario.Variation, lib scenario.Library) string {
+	var all []scenario.Result
+	harmed := 0
+	for seed := r.firstSeed; seed < r.firstSeed+uint64(r.servers); seed++ {
+		c := v.Case(seed)
+		results := c.Run(t, lib, seed)
+		if all = append(all, results...); slices.ContainsFunc(c.Checks, func(check scenario.Check) bool { return check.IsMissed(results) }) {
+			harmed++
 		}
 	}
-	return index
+	if v.Healthy {
+		return fmt.Sprint(harmed)
+	}
+	return scenario.Goodput.Format(scenario.Goodput.Of(all))
 }
