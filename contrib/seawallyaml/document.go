@@ -91,6 +91,11 @@ func fixFor(cause *yaml.LoadError, data []byte) string {
 		return `write the character itself, or \\ for a backslash`
 	case mentions("directive"), mentions("incompatible"):
 		return "remove the line that starts with %"
+	case bytes.Contains(data, []byte("```")):
+		return "remove the ``` lines, which are Markdown"
+	case bytes.Contains(data, []byte(":\u00a0")):
+		before, _, _ := bytes.Cut(data, []byte(":\u00a0"))
+		return fmt.Sprintf("replace the no-break space on line %d with a plain one", 1+bytes.Count(before, []byte("\n")))
 	case bytes.Contains(data, []byte("%YAML")) && !bytes.Contains(data, []byte("---")):
 		return "start the document with --- after the %YAML line"
 	}

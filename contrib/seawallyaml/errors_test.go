@@ -66,6 +66,8 @@ var mistakes = []struct {
 	{"half a surrogate pair", `{"pipelines": {"\ud83c": {}}}`, "write the character itself", true},
 	{"a later YAML", "%YAML 2.0\n---\n" + billing("retry: on"), "remove the line that starts with %", true},
 	{"directive without ---", "%YAML 1.2\n" + billing("retry: on"), "start the document with ---", true},
+	{"Markdown fence", "```yaml\n" + billing("retry: on") + "```\n", "remove the ``` lines", true},
+	{"no-break space after a key", billing("retry:\u00a0on", "hedge: on"), "replace the no-break space on line 3", true},
 	{"Latin-1", "# caf\xe9\n" + billing("retry: on"), "save the file as UTF-8", true},
 	{"two documents", billing("retry: on") + "---\n" + billing("retry: on"), "line 4: a second document starts here", true},
 	{"merge of a word", billing("<<: patient"), "line 3: pipelines.billing merges patient; give << the *alias of a mapping", true},
