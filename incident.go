@@ -119,20 +119,29 @@ func (p *Pipeline) recordState() {
 
 // recordIncident must be called with no lock held.
 func (p *Pipeline) recordIncident(e *policy.Event) {
-	var isLoss, isChange bool
 	switch e.Kind {
 	case policy.EventFailure:
-		isLoss = e.Outcome.IsFailure() || e.Outcome == policy.Refused || e.Outcome == policy.Expired
-		if !isLoss {
-			return
+		if e.Outcome.IsFailure() || e.Outcome == policy.Refused || e.Outcome == policy.Expired {
+			p.logEvent(e, false)
 		}
-	case policy.EventOpened, policy.EventClosed, policy.EventDisabled, policy.EventEnabled, policy.EventUpdated:
-		isChange = true
 	case policy.EventRetry: // So that a failure which a retry hid is not blamed for later trouble.
-	default:
-		return
+		p.logEvent(e, false)
+	case policy.EventOpened, policy.EventClosed, policy.EventDisabled, policy.EventEnabled, policy.EventUpdated:
+		isHeld := p.isHeld()
+		if p.logEvent(e, isHeld); p.isHeld() != isHeld { // A later change may have been logged first.
+			p.recordIncident(&policy.Event{Kind: policy.EventUpdated})
+		}
 	}
-	isHeld := isChange && (p.off.Load() != nil || p.Breaker() != nil && p.Breaker().State() != breaker.Closed)
+}
+
+func (p *Pipeline) isHeld() bool {
+	b := p.Breaker()
+	return p.off.Load() != nil || b != nil && b.State() != breaker.Closed
+}
+
+func (p *Pipeline) logEvent(e *policy.Event, isHeld bool) {
+	isLoss := e.Kind == policy.EventFailure
+	isChange := !isLoss && e.Kind != policy.EventRetry
 	begins := isHeld || e.Kind == policy.EventOpened || e.Kind == policy.EventDisabled
 
 	log := &p.incidents
