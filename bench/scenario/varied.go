@@ -152,7 +152,7 @@ func (d *draft) awkward(service time.Duration) {
 
 // spare is what the timeout leaves once it has covered the server's own variation.
 func (d *draft) spare() time.Duration {
-	return max(d.Timeouts[0]-scale(d.Service, d.Shape.quantile(0.995)), 0)
+	return max(d.Timeouts[0]-scale(d.Service, d.Shape.Quantile(0.995)), 0)
 }
 
 // later delays every answer, without taking up the server.
@@ -197,5 +197,3 @@ func (d *draft) between(least, most float64) float64 {
 }
 
 func (d *draft) oneIn(n int) bool { return d.IntN(n) == 0 }
-
-func scale(d time.Duration, by float64) time.Duration { return time.Duration(float64(d) * by) }

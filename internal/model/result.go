@@ -1,4 +1,4 @@
-package scenario
+package model
 
 import (
 	"math"
@@ -81,7 +81,7 @@ func measure(s *Scenario, calls []userCall, attempts []time.Duration) Result {
 		Success:         all.percent(),
 		CriticalSuccess: critical.percent(),
 		Load:            load / all.calls,
-		Goodput:         100 * answers / min(all.calls, s.capacity(&s.During)*s.Fault.Seconds()),
+		Goodput:         100 * answers / min(all.calls, s.Capacity(&s.During)*s.Fault.Seconds()),
 		Throughput:      answers / s.Fault.Seconds(),
 		Recovery:        recovery(seconds[s.faultEnd()/time.Second:]),
 		P50:             milliseconds(latencies, 0.5),

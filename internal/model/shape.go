@@ -1,4 +1,4 @@
-package scenario
+package model
 
 import (
 	"fmt"
@@ -26,8 +26,8 @@ func (s Shape) draw(luck *rand.Rand) float64 {
 	return (1 + luck.ExpFloat64()) / 2
 }
 
-// quantile returns the factor that the given share of draws stay under.
-func (s Shape) quantile(share float64) float64 {
+// Quantile returns the factor that the given share of draws stay under.
+func (s Shape) Quantile(share float64) float64 {
 	exponential := -math.Log(1 - share)
 	switch {
 	case s.Lognormal > 0:

@@ -1,4 +1,4 @@
-package scenario
+package model
 
 import (
 	"context"
@@ -92,7 +92,7 @@ func (r *run) loop() []userCall {
 		r.running.Go(func() {
 			for id := Call(caller); ; id += Call(s.Loops) {
 				// A caller's own work takes a moment, or refusals would stop the clock.
-				time.Sleep(scale(time.Millisecond, 0.5+luckOf(^r.seed, id, 0).Float64()/2))
+				time.Sleep(Scale(time.Millisecond, 0.5+luckOf(^r.seed, id, 0).Float64()/2))
 				call := userCall{start: time.Since(r.start), instance: caller % s.Instances}
 				if call.start >= s.end() {
 					return

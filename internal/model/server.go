@@ -1,4 +1,4 @@
-package scenario
+package model
 
 import (
 	"container/heap"
@@ -97,7 +97,7 @@ func (s *server) admit(call Call, luck *rand.Rand) (work, latency time.Duration,
 	if heavy {
 		slowdown *= c.HeavyTimes
 	}
-	service := scale(s.scenario.Service, slowdown*s.scenario.Shape.draw(luck))
+	service := Scale(s.scenario.Service, slowdown*s.scenario.Shape.draw(luck))
 	if s.scenario.SharedCores {
 		work = service
 	} else {
@@ -108,7 +108,7 @@ func (s *server) admit(call Call, luck *rand.Rand) (work, latency time.Duration,
 		heap.Fix(&s.freeAt, 0)
 	}
 	if late < c.Late {
-		latency = scale(latency, max(c.LateTimes, 1)) + lateBy
+		latency = Scale(latency, max(c.LateTimes, 1)) + lateBy
 	}
 	if c.StallEvery > 0 {
 		// The answers that a stall held back keep their order.
