@@ -138,8 +138,8 @@ func (a *attempt) answered(latency time.Duration) {
 
 // release tells every policy how an attempt that ran has ended.
 func (a *attempt) release(result *policy.Result) {
-	a.plan.pipeline.counters.attempts[result.Outcome].Add(1)
 	a.measure(result)
+	a.plan.pipeline.counters.attempts[result.Outcome].Add(1)
 	a.giveBack(result)
 }
 

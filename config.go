@@ -104,8 +104,12 @@ func (c Config) validateTogether(p *check.Problems) {
 	if b.Name != "" {
 		p.Add("Breaker.Name", belongsToPipeline)
 	}
-	if i := slices.Index(c.Gates, nil); i >= 0 {
-		p.Add("Gates", "has nil at index %d; remove it", i)
+	for i, g := range c.Gates {
+		if g == nil {
+			p.Add("Gates", "has nil at index %d; remove it", i)
+		} else if err := notMade(g); err != nil {
+			p.Add("Gates", "cannot use index %d: %v", i, err)
+		}
 	}
 }
 

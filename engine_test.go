@@ -16,6 +16,7 @@ import (
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -125,6 +126,31 @@ func TestOpenBreakerEndsRetriesAndQueuedAttemptsAtOnce(t *testing.T) {
 		b.ForceOpen()
 		calls.Wait()
 	})
+}
+
+func TestBreakerOpensAsSoonBehindAQueueAsWithNone(t *testing.T) {
+	failuresToOpen := func(cfg seawall.Config) (failures uint64) {
+		synctest.Test(t, func(t *testing.T) {
+			cfg.Breaker = &breaker.Config{}
+			s := newSubject(t, cfg)
+			var calls sync.WaitGroup
+			defer calls.Wait()
+			for i := 0; i < 5000 && s.Snapshot().Breaker.Trips == 0; i++ {
+				calls.Go(func() { _ = s.run.Call(fake.After(5*ms, fake.ErrDown)) })
+				time.Sleep(ms)
+				synctest.Wait()
+			}
+			failures = s.Snapshot().Attempts[policy.Failed]
+		})
+		return failures
+	}
+	unqueued := failuresToOpen(seawall.Config{})
+	for name, cfg := range map[string]seawall.Config{
+		"rate limit": {RateLimit: &ratelimit.Config{Rate: 100, Burst: 1, MaxWait: 4 * time.Second}},
+		"bulkhead":   {Bulkhead: &bulkhead.Config{MaxConcurrent: 1, MaxQueue: 1000, MaxWait: 4 * time.Second}},
+	} {
+		assert.LessOrEqual(t, failuresToOpen(cfg), unqueued, name)
+	}
 }
 
 func TestHedgeIsSkippedWhenASharedBulkheadIsFull(t *testing.T) {

@@ -2,6 +2,7 @@ package seawall
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/seawall-go/seawall/breaker"
@@ -37,6 +38,19 @@ func gateOf(given policy.Gate, refusal policy.Refusal) gate {
 		g.Gate, g.isCustom = customGate{given}, true
 	}
 	return g
+}
+
+// notMade returns the error of one of our policies that its New did not make.
+func notMade(g policy.Gate) error {
+	if gateOf(g, policy.ByGate).isCustom {
+		return nil
+	}
+	ended, cancel := context.WithCancel(context.Background())
+	cancel() // So that it admits nothing.
+	if _, err := g.Acquire(ended); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
 }
 
 // A customGate is a user's own [policy.Gate], which hears of an attempt only at its end.

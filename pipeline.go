@@ -116,9 +116,10 @@ func (c *call) admit(ctx context.Context, a *attempt, number int, now clock.Inst
 	if !c.mayStart(a) {
 		return false
 	}
+	r := c.request(number, c.mayWait(a))
+	r.Now = now
 	for i := range c.gates {
-		g, r := &c.gates[i], c.request(number, c.mayWait(a))
-		r.Now = a.start
+		g := &c.gates[i]
 		var admission steps.Admission
 		var err error
 		if g.isCustom {
@@ -135,6 +136,7 @@ func (c *call) admit(ctx context.Context, a *attempt, number int, now clock.Inst
 		}
 		if admission.Waited {
 			a.start = clock.Now()
+			r.Now, r.Wait = a.start, c.mayWait(a)
 		}
 	}
 	if a.start == now {

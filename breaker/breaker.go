@@ -21,6 +21,8 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
+var errNotMade = check.NotMade("Breaker", "breaker.New")
+
 // A Breaker is a circuit breaker. Make one with [New]. It is a [policy.Gate], and
 // safe for concurrent use.
 type Breaker struct {
@@ -65,6 +67,8 @@ func New(cfg Config) (*Breaker, error) {
 	return b, nil
 }
 
+func (b *Breaker) isMade() bool { return b != nil && b.config.Load() != nil }
+
 // Update changes the settings, and keeps the state and the counts. After an
 // error nothing has changed.
 func (b *Breaker) Update(cfg Config) error {
@@ -83,6 +87,9 @@ func (b *Breaker) Update(cfg Config) error {
 // Run calls fn if the breaker admits it, and counts how it ended. It returns
 // fn's error as it is, or an [*OpenError].
 func (b *Breaker) Run(ctx context.Context, fn func(context.Context) error) error {
+	if !b.isMade() {
+		return errNotMade
+	}
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
@@ -112,6 +119,9 @@ func (b *Breaker) Run(ctx context.Context, fn func(context.Context) error) error
 
 // Acquire admits a call or returns an [*OpenError]. It never waits.
 func (b *Breaker) Acquire(ctx context.Context) (policy.Permit, error) {
+	if !b.isMade() {
+		return 0, errNotMade
+	}
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}
@@ -154,7 +164,7 @@ func (b *Breaker) Release(permit policy.Permit, result policy.Result) {
 		}
 		b.owed.Store(true)
 	}
-	cfg := b.config.Load()
+	cfg := check.Made(&b.config, errNotMade)
 	slow := cfg.SlowCall > 0 && result.Latency > cfg.SlowCall
 	if result.Outcome.IsSuccess() {
 		b.usual.learn(result.Latency)

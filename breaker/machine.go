@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -17,6 +18,7 @@ func (b *Breaker) state() State { return phase(b.phase.Load()).state() }
 
 // lock also makes the changes that time alone brings, since no timer does.
 func (b *Breaker) lock() *Config {
+	check.Made(&b.config, errNotMade)
 	b.mu.Lock()
 	cfg := b.config.Load()
 	if state := b.state(); state == Closed || state == ForcedOpen {

@@ -29,6 +29,8 @@ const (
 	streaming policy.Permit = math.MaxUint64
 )
 
+var errNotMade = check.NotMade("Bulkhead", "bulkhead.New")
+
 // A Bulkhead limits concurrent calls. It is a [policy.Gate], and safe for concurrent use.
 type Bulkhead struct {
 	config  atomic.Pointer[Config]
@@ -60,6 +62,8 @@ func New(cfg Config) (*Bulkhead, error) {
 	return b, nil
 }
 
+func (b *Bulkhead) isMade() bool { return b != nil && b.config.Load() != nil }
+
 // Update changes the settings. Running calls keep their permits, waiting calls
 // their places, and an adaptive bulkhead what it has learned. After an error
 // nothing has changed.
@@ -89,6 +93,9 @@ func (b *Bulkhead) applyLimit() {
 
 // Run calls fn once there is room. It returns fn's error as it is, or [ErrFull].
 func (b *Bulkhead) Run(ctx context.Context, fn func(context.Context) error) error {
+	if !b.isMade() {
+		return errNotMade
+	}
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
@@ -114,6 +121,9 @@ func (b *Bulkhead) Run(ctx context.Context, fn func(context.Context) error) erro
 // Acquire waits for room. It returns [ErrFull], or the context's error if that
 // ends first. A deadline that passes in the queue gives an error that matches both.
 func (b *Bulkhead) Acquire(ctx context.Context) (policy.Permit, error) {
+	if !b.isMade() {
+		return 0, errNotMade
+	}
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}
@@ -162,7 +172,7 @@ func (b *Bulkhead) Release(permit policy.Permit, result policy.Result) {
 		b.streams.Add(-1)
 		return
 	}
-	if b.config.Load().isAdaptive() {
+	if check.Made(&b.config, errNotMade).isAdaptive() {
 		b.learn(clock.Instant(permit), result)
 	}
 	b.free()

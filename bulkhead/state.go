@@ -3,6 +3,7 @@ package bulkhead
 import (
 	"time"
 
+	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -66,6 +67,7 @@ type Snapshot struct {
 
 // Snapshot returns the present state.
 func (b *Bulkhead) Snapshot() Snapshot {
+	check.Made(&b.config, errNotMade)
 	b.mu.Lock()
 	defer b.unlock()
 	b.liftIfStale()

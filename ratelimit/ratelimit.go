@@ -58,6 +58,10 @@ func New(config Config) (*Limiter, error) {
 	return l, nil
 }
 
+var errNotMade = check.NotMade("Limiter", "ratelimit.New")
+
+func (l *Limiter) isMade() bool { return l != nil && l.keys.seed != maphash.Seed{} }
+
 // Update changes the settings, or nothing if one is bad. Tokens already spent
 // stay spent. A waiter whose turn would now come too late is refused.
 func (l *Limiter) Update(config Config) error {
@@ -87,6 +91,9 @@ func (l *Limiter) Update(config Config) error {
 
 // Run calls fn if the limit admits it, and returns fn's error or the refusal.
 func (l *Limiter) Run(ctx context.Context, fn func(context.Context) error) error {
+	if !l.isMade() {
+		return errNotMade
+	}
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
@@ -98,6 +105,9 @@ func (l *Limiter) Run(ctx context.Context, fn func(context.Context) error) error
 
 // Acquire takes a token, waiting no longer than MaxWait and ctx allow.
 func (l *Limiter) Acquire(ctx context.Context) (policy.Permit, error) {
+	if !l.isMade() {
+		return 0, errNotMade
+	}
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}

@@ -34,6 +34,8 @@ var (
 	ErrBudget = policy.Shed(errors.New("retry budget is empty"))
 )
 
+var errNotMade = check.NotMade("Retrier", "retry.New")
+
 // A Retrier retries calls, which share its budget. Make one with [New]. It is
 // safe for concurrent use.
 type Retrier struct {
@@ -70,6 +72,9 @@ func (r *Retrier) Update(cfg Config) error {
 // Run calls fn until it succeeds, fails in a way that another attempt cannot
 // help, or runs out of attempts, time or budget.
 func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error {
+	if r == nil || r.settings.Load() == nil {
+		return errNotMade
+	}
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
@@ -137,4 +142,6 @@ type Snapshot struct {
 }
 
 // Snapshot returns the present state.
-func (r *Retrier) Snapshot() Snapshot { return Snapshot{r.settings.Load().Config, r.budget.Tokens()} }
+func (r *Retrier) Snapshot() Snapshot {
+	return Snapshot{check.Made(&r.settings, errNotMade).Config, r.budget.Tokens()}
+}
