@@ -1,6 +1,7 @@
 package seawall
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,6 +56,7 @@ func (p *Pipeline) Incidents() []Incident {
 type incidentLog struct {
 	mu      sync.Mutex
 	seen    faultCounts // As of the last event.
+	limited string      // Why the adaptive bulkhead has a limit, if it has.
 	present *trouble
 	past    []Incident
 }
@@ -74,6 +76,7 @@ type trouble struct {
 	failed, refused  uint64
 	faults           faultCounts
 	opened, disabled string // The first reason for each, as a phrase.
+	limited          string // The log's first while it went on.
 }
 
 // faults are what can cause an incident.
@@ -126,6 +129,8 @@ func (p *Pipeline) recordIncident(e *policy.Event) {
 		}
 	case policy.EventRetry: // So that a failure which a retry hid is not blamed for later trouble.
 		p.logEvent(e, false)
+	case policy.EventWatching, policy.EventUnlimited:
+		p.incidents.noteLimit(e)
 	case policy.EventOpened, policy.EventClosed, policy.EventDisabled, policy.EventEnabled, policy.EventUpdated:
 		isHeld := p.isHeld()
 		if p.logEvent(e, isHeld); p.isHeld() != isHeld { // A later change may have been logged first.
@@ -156,6 +161,7 @@ func (p *Pipeline) logEvent(e *policy.Event, isHeld bool) {
 	if log.seen = p.counters.faults(); t == nil {
 		return
 	}
+	t.limited = cmp.Or(t.limited, log.limited)
 	for i := range seen {
 		t.faults[i] += log.seen[i] - seen[i]
 	}
@@ -163,6 +169,16 @@ func (p *Pipeline) logEvent(e *policy.Event, isHeld bool) {
 		t.lose(e, now)
 	} else if isChange && (begins || t.isHeld) {
 		t.change(e, now, isHeld)
+	}
+}
+
+func (log *incidentLog) noteLimit(e *policy.Event) {
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	if e.Kind == policy.EventUnlimited {
+		log.limited = ""
+	} else {
+		log.limited = cmp.Or(log.limited, e.Reason)
 	}
 }
 
@@ -228,6 +244,9 @@ func (t *trouble) incident(now clock.Instant) Incident {
 	if most := slices.Max(t.faults[:]); most > 0 {
 		f := faults[slices.Index(t.faults[:], most)]
 		chief, in.Fault = f.phrase, f.attempt
+		if f.refusal == policy.ByBulkhead && t.limited != "" {
+			chief += " (" + t.limited + ")"
+		}
 	}
 	in.Cause = strings.Join(slices.DeleteFunc([]string{chief, t.opened, t.disabled}, func(s string) bool { return s == "" }), "; ")
 	if in.Cause == "" {

@@ -12,13 +12,16 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/bulkhead"
 )
 
 type instruments struct {
 	calls, attempts, refusals, retries, hedges, degraded, breakerTrips metric.Int64Observable
 	disabled, breakerState, rateWaiting, rateKeys                      metric.Int64Observable
 	bulkheadLimit, bulkheadInFlight, bulkheadQueued, fleetInTouch      metric.Int64Observable
+	bulkheadState, bulkheadReason                                      metric.Int64Observable
 
+	bulkheadBaseline, bulkheadTarget                                      metric.Float64Observable
 	recentLatency, totalTimeout, attemptTimeout, budgetTokens, hedgeDelay metric.Float64Observable
 	rateLimit, rateTokens, fleetInstances, fleetContactAge                metric.Float64Observable
 
@@ -51,6 +54,10 @@ func registerMetrics(pipelines *seawall.Registry, meter metric.Meter) (metric.Re
 		bulkheadLimit:    m.level("bulkhead.limit", "{attempt}", "The concurrency limit in force."),
 		bulkheadInFlight: m.level("bulkhead.in_flight", "{attempt}", "Attempts that hold a bulkhead permit."),
 		bulkheadQueued:   m.level("bulkhead.queued", "{attempt}", "Attempts that are waiting for a bulkhead permit."),
+		bulkheadState:    m.level("bulkhead.state", "{bulkhead}", "1 for the adaptive bulkhead's state, and 0 for the others."),
+		bulkheadReason:   m.level("bulkhead.reason", "{bulkhead}", "1 for the reason that its state last changed."),
+		bulkheadBaseline: m.gauge("bulkhead.baseline", "s", "The dependency's latency when it is well."),
+		bulkheadTarget:   m.gauge("bulkhead.target", "s", "The latency that the adaptive limit steers to."),
 
 		fleetInTouch:    m.level("fleet.in_touch", "{instance}", "1 while this instance is in touch with its fleet."),
 		fleetInstances:  m.gauge("fleet.instances", "{instance}", "The size of the fleet at the last contact."),
@@ -196,6 +203,22 @@ func (r reporter) policies(s *seawall.Snapshot) {
 		}
 		r.ObserveInt64(r.bulkheadInFlight, int64(b.InFlight), r.named...)
 		r.ObserveInt64(r.bulkheadQueued, int64(b.Queued), r.named...)
+		if b.Config.MaxConcurrent == 0 {
+			r.adaptiveBulkhead(b)
+		}
+	}
+}
+
+func (r reporter) adaptiveBulkhead(b *bulkhead.Snapshot) {
+	for state := range bulkhead.Shedding + 1 {
+		r.ObserveInt64(r.bulkheadState, oneIf(state == b.State), r.with(bulkheadStateKey.String(state.String())))
+	}
+	if b.Reason != "" { // One of a few fixed phrases.
+		r.ObserveInt64(r.bulkheadReason, 1, r.with(bulkheadReasonKey.String(b.Reason)))
+	}
+	if b.Baseline > 0 {
+		r.ObserveFloat64(r.bulkheadBaseline, b.Baseline.Seconds(), r.named...)
+		r.ObserveFloat64(r.bulkheadTarget, b.Target.Seconds(), r.named...)
 	}
 }
 

@@ -31,6 +31,9 @@ const (
 	attemptKey    = attribute.Key("seawall.attempt.number")
 	delayKey      = attribute.Key("seawall.delay")
 	ageKey        = attribute.Key("seawall.fallback.age")
+
+	bulkheadStateKey  = attribute.Key("seawall.bulkhead.state")
+	bulkheadReasonKey = attribute.Key("seawall.bulkhead.reason")
 )
 
 var errNilRegistry = errors.New("seawallotel: the Registry is nil; pass the one that holds your Pipelines")

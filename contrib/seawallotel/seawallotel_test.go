@@ -25,6 +25,7 @@ import (
 	"github.com/seawall-go/seawall/contrib/seawallotel"
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/hedge"
+	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/retry"
 )
@@ -286,4 +287,20 @@ func TestHistogramOfANewPipelineHasANewStart(t *testing.T) {
 	s.pipelines.Remove("billing")
 	require.NoError(t, s.pipelines.Apply(map[string]seawall.Config{"billing": {}}))
 	assert.Equal(t, second.Time, afterACall().StartTime)
+}
+
+func TestAdaptiveBulkheadShowsItsStateAndWhy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := instrumented(t, seawall.Defaults())
+		defer fake.Overload(func(ctx context.Context, fn func(context.Context) error) error { return s.billing.Run(ctx, fn) })()
+		assert.Subset(t, values(t, s.reader), map[string]float64{
+			"seawall.bulkhead.state unlimited billing": 1, "seawall.bulkhead.baseline billing": 0.04, "seawall.bulkhead.target billing": 0.44,
+		})
+		time.Sleep(2 * time.Second)
+		assert.Subset(t, values(t, s.reader), map[string]float64{
+			"seawall.bulkhead.state watching billing": 1, "seawall.bulkhead.reason latency kept rising billing": 1,
+		})
+		time.Sleep(time.Minute)
+		assert.Subset(t, values(t, s.reader), map[string]float64{"seawall.bulkhead.state watching billing": 0, "seawall.bulkhead.state shedding billing": 1})
+	})
 }

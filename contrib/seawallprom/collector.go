@@ -14,6 +14,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -120,7 +121,21 @@ func (w writer) policies(s *seawall.Snapshot) {
 		w.sendIfSet(bulkheadLimit, float64(b.Limit))
 		w.send(bulkheadInFlight, float64(b.InFlight))
 		w.send(bulkheadQueued, float64(b.Queued))
+		if b.Config.MaxConcurrent == 0 {
+			w.adaptiveBulkhead(b)
+		}
 	}
+}
+
+func (w writer) adaptiveBulkhead(b *bulkhead.Snapshot) {
+	for state := range bulkhead.Shedding + 1 {
+		w.sendWith(bulkheadState, state.String(), oneIf(state == b.State))
+	}
+	if b.Reason != "" { // One of a few fixed phrases.
+		w.sendWith(bulkheadReason, b.Reason, 1)
+	}
+	w.sendIfSet(bulkheadBaseline, b.Baseline.Seconds())
+	w.sendIfSet(bulkheadTarget, b.Target.Seconds())
 }
 
 func (w writer) latency(l *seawall.Latency) {

@@ -25,6 +25,7 @@ import (
 	"github.com/seawall-go/seawall/contrib/seawallprom"
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/hedge"
+	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/retry"
 )
@@ -202,4 +203,26 @@ func TestTwoRegistriesShareOnePrometheus(t *testing.T) {
 
 func TestNilRegistryIsRefusedAtRegistration(t *testing.T) {
 	assert.ErrorContains(t, prometheus.NewRegistry().Register(seawallprom.NewCollector(nil)), "the Registry is nil")
+}
+
+func TestAdaptiveBulkheadShowsItsStateAndWhy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pipelines, p := registered(t, "db", seawall.Defaults())
+		defer fake.Overload(func(ctx context.Context, fn func(context.Context) error) error { return p.Run(ctx, fn) })()
+		assertLines(t, scrape(t, pipelines), `
+			seawall_bulkhead_state{pipeline="db",state="unlimited"} 1
+			seawall_bulkhead_baseline_seconds{pipeline="db"} 0.04
+			seawall_bulkhead_target_seconds{pipeline="db"} 0.44`)
+		time.Sleep(2 * time.Second)
+		assertLines(t, scrape(t, pipelines), `
+			seawall_bulkhead_state{pipeline="db",state="watching"} 1
+			seawall_bulkhead_reason{pipeline="db",reason="latency kept rising"} 1`)
+		time.Sleep(time.Minute)
+		page := scrape(t, pipelines)
+		assertLines(t, page, `
+			seawall_bulkhead_state{pipeline="db",state="watching"} 0
+			seawall_bulkhead_state{pipeline="db",state="shedding"} 1`)
+		assert.Equal(t, 1, strings.Count(page, "seawall_bulkhead_reason{"))
+	})
+	assert.NotRegexp(t, `bulkhead_(state|reason|baseline|target)`, scrape(t, withEverything(t)), "its limit is fixed")
 }

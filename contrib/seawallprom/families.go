@@ -27,6 +27,10 @@ var (
 	bulkheadLimit    = gauge("bulkhead_limit", "The concurrency limit in force.", "pipeline")
 	bulkheadInFlight = gauge("bulkhead_in_flight", "Attempts that hold a bulkhead permit.", "pipeline")
 	bulkheadQueued   = gauge("bulkhead_queued", "Attempts that are waiting for a bulkhead permit.", "pipeline")
+	bulkheadState    = gauge("bulkhead_state", "1 for the adaptive bulkhead's state, and 0 for the others.", "pipeline", "state")
+	bulkheadReason   = gauge("bulkhead_reason", "1 for the reason that its state last changed.", "pipeline", "reason")
+	bulkheadBaseline = gauge("bulkhead_baseline_seconds", "The dependency's latency when it is well.", "pipeline")
+	bulkheadTarget   = gauge("bulkhead_target_seconds", "The latency that the adaptive limit steers to.", "pipeline")
 
 	fleetInTouch     = gauge("fleet_in_touch", "1 while this instance is in touch with its fleet.")
 	fleetInstances   = gauge("fleet_instances", "The size of the fleet at the last contact.")

@@ -39,6 +39,7 @@ func (t *trail) advice(given *seawall.Config) []advice {
 	add(t.state == stateForcedOpen, "", "Your code called ForceOpen. It holds through reloads, until Reset is called.")
 	add(t.state == stateOpen, "", "Look at the dependency. The breaker closes by itself once probes succeed.")
 	offer(timesOut, timedOutAdvice(s, given))
+	add(t.state == stateLimiting, "", "Look at the dependency's load. If it has only become slower, the bulkhead finds that out and lifts the limit.")
 	add(t.state == stateStalled, "timeout.attempt", "Calls hold every slot and do not end. If the dependency hangs, a shorter timeout frees them.")
 	add(recent.attempts[policy.Panicked] > 0, "", "Your function panicked. The stack is wherever your service logs panics.")
 	add(t.state == stateFailing && recent.attempts[policy.Failed] > 0, "",
@@ -50,7 +51,8 @@ func (t *trail) advice(given *seawall.Config) []advice {
 	offer(often(recent.refusals[policy.ByBulkhead]), bulkheadAdvice(s.Bulkhead, recent))
 	add(often(recent.attempts[policy.Refused]), "", "The dependency, or a Pipeline further down, sheds these calls. Look there.")
 	add(often(recent.calls[policy.Expired]), "", "Callers' own deadlines pass before the answer comes. No timeout here can give them longer.")
-	offer(!timesOut, timeoutFitAdvice(s, given)) // The two could name different values.
+	// A p99 that a queue has raised is no reason for a longer timeout, which would let the queue grow.
+	offer(!timesOut && !isLimiting(s), timeoutFitAdvice(s, given))
 	return all
 }
 
@@ -78,9 +80,10 @@ func bulkheadAdvice(b *bulkhead.Snapshot, recent traffic) advice {
 	case b == nil:
 		return advice{}
 	case b.Config.MaxConcurrent == 0:
-		return advice{Text: "The dependency slowed down, so the bulkhead lowered its limit. It rises again by itself."}
+		return advice{Text: "The dependency is overloaded, so the bulkhead sends only what it can answer in time. " +
+			"The limit lifts by itself. To lose fewer calls, add capacity or send less; more at once would only queue."}
 	}
-	a := advice{Setting: "bulkhead.max_concurrent", Text: "Every slot is taken. If latency is as usual, raise the limit. If latency has risen, more slots would make it worse."}
+	a := advice{Setting: "bulkhead.max_concurrent", Text: "Every slot is taken. If latency is as usual, raise the limit, or remove it so that it adapts. If latency has risen, more slots would make it worse."}
 	if admitted := float64(recent.endedAttempts()); admitted > 0 {
 		// Twice the mean demand, since calls do not come evenly.
 		needed := 2 * float64(b.Limit) * (1 + float64(recent.refusals[policy.ByBulkhead])/admitted)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -32,6 +33,7 @@ const (
 	stateFailing    = "failing"
 	stateTimingOut  = "timing_out"
 	stateShedding   = "shedding"
+	stateLimiting   = "limiting"
 	stateStalled    = "stalled"
 	stateHealthy    = "healthy"
 	stateIdle       = "idle"
@@ -80,6 +82,8 @@ func conditionOf(s *seawall.Snapshot, recent traffic, now time.Time) condition {
 		}
 	case isLosing || shareOf(recent.badAttempts(), recent.endedAttempts()) >= degradedShareOfAttempts:
 		c.state = cmp.Or(recent.fault(), stateFailing)
+	case recent.ended() > 0 && isLimiting(s):
+		c.state = stateLimiting
 	case recent.ended() > 0:
 		c = condition{health: healthGood, state: stateHealthy}
 	case s.Bulkhead != nil && s.Bulkhead.Queued > 0:
@@ -90,6 +94,10 @@ func conditionOf(s *seawall.Snapshot, recent traffic, now time.Time) condition {
 		c = condition{health: healthIdle, state: stateIdle}
 	}
 	return c
+}
+
+func isLimiting(s *seawall.Snapshot) bool {
+	return s.Bulkhead != nil && s.Bulkhead.State != bulkhead.Unlimited
 }
 
 // summary says what is happening, and what it means for the callers.
@@ -104,12 +112,14 @@ func (t *trail) summary(now time.Time) string {
 		return ""
 	case stateStalled:
 		return fmt.Sprintf("No call has ended lately; %d in flight and %d waiting.", s.Bulkhead.InFlight, s.Bulkhead.Queued)
+	case stateLimiting:
+		return fmt.Sprintf("The bulkhead allows %d at once, because %s. Other calls wait.", s.Bulkhead.Limit, s.Bulkhead.Reason)
 	case stateDisabled:
 		what = fmt.Sprintf("The kill switch refuses every call, for %.200q.", s.DisabledReason)
 	case stateForcedOpen:
 		what = "The breaker refuses every call until it is reset."
 	case stateOpen:
-		what = faultSummaries[t.fault] + openSummary(s.Breaker, now)
+		what = cmp.Or(faultSummaries[t.fault], fmt.Sprintf("It opened for %.200q. ", s.Breaker.Reason)) + openSummary(s.Breaker, now)
 	case stateRecovering:
 		return "Calls are being sent again."
 	case stateShedding:

@@ -14,6 +14,7 @@ import (
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/chaos"
 	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/retry"
@@ -79,6 +80,10 @@ func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
 		"forced": {
 			seawall.Config{Breaker: &breaker.Config{}}, func(o *onlooker) { o.pipeline("db").Breaker().ForceOpen() },
 			"down", "forced_open", "until it is reset", "until Reset",
+		},
+		"opened from elsewhere": {
+			seawall.Config{Breaker: &breaker.Config{}}, func(o *onlooker) { o.pipeline("db").Breaker().OpenFor(time.Hour, "maintenance") },
+			"down", "open", `It opened for "maintenance".`, "Look at the dependency",
 		},
 		"observing": {
 			seawall.Config{Breaker: &breaker.Config{ObserveOnly: true}}, func(o *onlooker) { o.call("db", 9, errWithSecret) },
@@ -208,4 +213,26 @@ func TestStatusPageComparesTheTimeoutWithP99(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStatusPageShowsWhatTheAdaptiveBulkheadDoesAndWhy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := lookAt(t, map[string]seawall.Config{"db": seawall.Defaults()})
+		assert.Equal(t, "unlimited", o.after(0).Bulkhead.State)
+		defer fake.Overload(func(ctx context.Context, fn func(context.Context) error) error { return o.pipeline("db").Run(ctx, fn) })()
+
+		row := o.after(time.Second)
+		assert.Equal(t, []string{"degraded", "limiting", "watching"}, []string{row.Health, row.State, row.Bulkhead.State})
+		assert.Contains(t, row.Summary, "because latency kept rising")
+
+		row = o.after(time.Minute)
+		assert.Equal(t, []string{"shedding", "shedding"}, []string{row.State, row.Bulkhead.State})
+		assert.NotEmpty(t, row.Bulkhead.Reason)
+		assert.InDelta(t, 0.04, row.Bulkhead.Baseline, 0.02)
+		assert.Greater(t, row.Bulkhead.Target, row.Bulkhead.Baseline)
+		assert.Contains(t, row.allAdvice(), "The dependency is overloaded")
+		assert.NotContains(t, row.allAdvice(), "timeout")
+		require.Len(t, row.Incidents, 1)
+		assert.Equal(t, "the bulkhead refused calls (latency kept rising)", row.Incidents[0].Cause)
+	})
 }

@@ -57,6 +57,11 @@ type statusRow struct {
 		Seconds, Answered, Failed, Refused []float64
 		Gap                                []bool
 	}
+	Bulkhead struct {
+		State, Reason string
+		Baseline      float64 `json:"baseline_seconds"`
+		Target        float64 `json:"target_seconds"`
+	}
 	Settings []struct {
 		Key, Value string
 		Default    bool

@@ -112,6 +112,7 @@ type hedgeReport struct {
 
 type breakerReport struct {
 	State     string    `json:"state"`
+	Reason    string    `json:"reason,omitempty"`
 	Since     time.Time `json:"since,omitzero"`
 	NextProbe time.Time `json:"next_probe,omitzero"`
 	Streak    int       `json:"streak"`
@@ -130,6 +131,12 @@ type bulkheadReport struct {
 	Limit    int `json:"limit"`
 	InFlight int `json:"in_flight"`
 	Queued   int `json:"queued"`
+
+	// A fixed limit has none of these.
+	State    string  `json:"state,omitempty"`
+	Reason   string  `json:"reason,omitempty"`
+	Baseline float64 `json:"baseline_seconds,omitzero"`
+	Target   float64 `json:"target_seconds,omitzero"`
 }
 
 // A selection is the Pipelines that a request asks for.
@@ -211,13 +218,16 @@ func (r *pipelineReport) describePolicies(s *seawall.Snapshot) {
 		r.Hedge = &hedgeReport{h.Delay.Seconds()}
 	}
 	if b := s.Breaker; b != nil {
-		r.Breaker = &breakerReport{b.State.String(), b.Since, b.NextProbe, b.Streak, b.Trips}
+		r.Breaker = &breakerReport{b.State.String(), b.Reason, b.Since, b.NextProbe, b.Streak, b.Trips}
 	}
 	if l := s.RateLimit; l != nil {
 		r.RateLimit = &rateLimitReport{l.Tokens, l.Config.Burst, l.Waiting, l.Keys, l.Lease.Rate}
 	}
 	if b := s.Bulkhead; b != nil {
-		r.Bulkhead = &bulkheadReport{b.Limit, b.InFlight, b.Queued}
+		r.Bulkhead = &bulkheadReport{b.Limit, b.InFlight, b.Queued, "", b.Reason, b.Baseline.Seconds(), b.Target.Seconds()}
+		if b.Config.MaxConcurrent == 0 {
+			r.Bulkhead.State = b.State.String()
+		}
 	}
 }
 

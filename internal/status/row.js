@@ -86,6 +86,7 @@ function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bul
   return [
     breaker && ["Breaker", phrases(
       words(breaker.state) + (breaker.since && breaker.state !== "half_open" ? ` for ${age(breaker.since, now)}` : ""),
+      breaker.reason,
       breaker.state === "closed" && breaker.streak && `${plural(breaker.streak, "failure")} in a row`,
       breaker.trips && `${plural(breaker.trips, "trip")} in all`)],
     budget && ["Retry budget", `${whole(Math.floor(budget.tokens))} of ${whole(budget.burst)} left`],
@@ -96,9 +97,12 @@ function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bul
       limiter.keys && plural(limiter.keys, "key"),
       `${whole(limiter.waiting)} waiting`)],
     bulkhead && ["Bulkhead", phrases(
+      bulkhead.state && bulkhead.state + (bulkhead.reason ? ` (${bulkhead.reason})` : ""),
       `${whole(bulkhead.in_flight)} in flight`,
-      bulkhead.limit ? `limit ${whole(bulkhead.limit)}` : "no limit yet",
-      `${whole(bulkhead.queued)} waiting`)],
+      bulkhead.limit && `limit ${whole(bulkhead.limit)}`,
+      `${whole(bulkhead.queued)} waiting`,
+      bulkhead.baseline_seconds && `baseline ${duration(bulkhead.baseline_seconds)}`,
+      bulkhead.target_seconds && `target ${duration(bulkhead.target_seconds)}`)],
     ["Latency", latency?.samples
       ? phrases(...["p50", "p95", "p99"].map((q) => `${q} ${duration(latency[q + "_seconds"])}`))
       : "no answer yet"],
