@@ -13,9 +13,12 @@ import (
 // A bucket is a rate.Limiter with a queue. The Limiter's lock guards it, and
 // the clock is read under that lock, because a stale time mints tokens.
 //
-// A waiter takes its token on credit, and is served once the debt is no more
+// A waiter takes its tokens on credit, and is served once the debt is no more
 // than that of the waiters behind it. So when one gives up, all the rest move
 // forward; rate.Reservation would keep most of the abandoned tokens.
+//
+// A fleet's lease can make the burst smaller than one attempt's cost. Such an
+// attempt is admitted by a full bucket, and leaves it in debt.
 type bucket struct {
 	tokens *rate.Limiter
 	queue  *queue // Nil while nobody waits.
@@ -25,10 +28,12 @@ type bucket struct {
 
 type queue struct {
 	waiters list.List
+	owed    int64 // The sum of their costs.
 	timer   *time.Timer
 }
 
 type waiter struct {
+	cost     int
 	deadline clock.Instant
 	place    *list.Element // Nil once err is decided.
 	err      error
@@ -63,16 +68,40 @@ func (b *bucket) timeFor(n float64) time.Duration {
 	return time.Duration(nanoseconds)
 }
 
-// take spends a token and returns zero, or returns how long a caller who joined
-// the queue now would wait.
-func (b *bucket) take(now clock.Instant) time.Duration {
+// take spends cost tokens and returns zero, or returns how long a caller who
+// joined the queue now would wait.
+func (b *bucket) take(now clock.Instant, cost int) time.Duration {
+	if cost != 1 {
+		wait := b.timeUntil(now, cost)
+		if wait == 0 {
+			b.spend(now, cost)
+		}
+		return wait
+	}
 	if now >= b.emptyUntil {
 		if b.tokens.AllowN(timeOf(now), 1) {
 			return 0
 		}
-		b.emptyUntil = now.Add(max(b.timeFor(1-b.tokens.TokensAt(timeOf(now))), 1))
+		b.emptyUntil = now.Add(max(b.timeUntil(now, 1), 1))
 	}
 	return b.emptyUntil.Sub(now)
+}
+
+// timeUntil returns how long it is until the bucket holds n tokens, or is full.
+func (b *bucket) timeUntil(now clock.Instant, n int) time.Duration {
+	return b.timeFor(b.needs(n) - b.tokens.TokensAt(timeOf(now)))
+}
+
+func (b *bucket) needs(cost int) float64 { return float64(min(cost, b.tokens.Burst())) }
+
+// spend takes n tokens, on credit if need be.
+func (b *bucket) spend(now clock.Instant, n int) {
+	if burst := b.tokens.Burst(); n > burst { // ReserveN would refuse.
+		b.tokens.SetBurstAt(timeOf(now), n)
+		defer b.tokens.SetBurstAt(timeOf(now), burst)
+	}
+	b.tokens.ReserveN(timeOf(now), n)
+	b.emptyUntil = 0
 }
 
 // fullAt returns when the bucket will be as good as new, if nobody uses it.
@@ -91,35 +120,36 @@ func (b *bucket) add(now clock.Instant, n int) {
 	b.serve(now)
 }
 
-// join follows a take that failed. It takes the token on credit, and queues the
-// caller until it is paid for. The queue's timer holds lock while it serves.
-func (b *bucket) join(now, deadline clock.Instant, lock sync.Locker) *waiter {
+// join follows a take that failed. It takes the tokens on credit, and queues the
+// caller until they are paid for. The queue's timer holds lock while it serves.
+func (b *bucket) join(now, deadline clock.Instant, cost int, lock sync.Locker) *waiter {
 	if b.queue == nil {
-		b.queue = &queue{timer: time.AfterFunc(b.emptyUntil.Sub(now), func() {
+		b.queue = &queue{timer: time.AfterFunc(max(b.timeUntil(now, cost), 1), func() {
 			lock.Lock()
 			defer lock.Unlock()
 			b.serve(clock.Now())
 		})}
 	}
-	b.tokens.ReserveN(timeOf(now), 1)
-	b.emptyUntil = 0
-	w := &waiter{deadline: deadline, decided: make(chan struct{})}
+	b.spend(now, cost)
+	b.queue.owed += int64(cost)
+	w := &waiter{cost: cost, deadline: deadline, decided: make(chan struct{})}
 	w.place = b.queue.waiters.PushBack(w)
 	return w
 }
 
-// leave returns the token of a waiter that gave up.
+// leave returns the tokens of a waiter that gave up.
 func (b *bucket) leave(now clock.Instant, w *waiter) {
 	if w.place != nil {
 		b.decide(w, nil)
 	}
 	if w.err == nil {
-		b.add(now, 1)
+		b.add(now, w.cost)
 	}
 }
 
 func (b *bucket) decide(w *waiter, err error) {
 	b.queue.waiters.Remove(w.place)
+	b.queue.owed -= int64(w.cost)
 	w.place, w.err = nil, err
 	close(w.decided)
 }
@@ -132,11 +162,12 @@ func (b *bucket) serve(now clock.Instant) {
 	}
 	waiters, debt := &b.queue.waiters, -b.tokens.TokensAt(timeOf(now))
 	for waiters.Len() > 0 {
-		if wait := b.timeFor(debt - float64(waiters.Len()-1)); wait > 0 {
+		first := waiters.Front().Value.(*waiter)
+		if wait := b.timeFor(debt - (float64(b.queue.owed) - b.needs(first.cost))); wait > 0 {
 			b.queue.timer.Reset(wait)
 			return
 		}
-		b.decide(waiters.Front().Value.(*waiter), nil)
+		b.decide(first, nil)
 	}
 	b.queue.timer.Stop()
 	b.queue = nil
@@ -152,16 +183,16 @@ func (b *bucket) tune(now clock.Instant, perSecond float64, burst int, refuse re
 	if b.queue == nil {
 		return
 	}
-	owed := -b.tokens.TokensAt(timeOf(now)) - float64(b.queue.waiters.Len()-1)
+	ahead := -b.tokens.TokensAt(timeOf(now)) - float64(b.queue.owed)
 	refused := 0
 	for place := b.queue.waiters.Front(); place != nil; {
 		w := place.Value.(*waiter)
 		place = place.Next()
-		if wait := b.timeFor(owed); wait > w.deadline.Sub(now) {
+		if wait := b.timeFor(ahead + b.needs(w.cost)); wait > w.deadline.Sub(now) {
 			b.decide(w, refuse(wait))
-			refused++
+			refused += w.cost
 		} else {
-			owed++
+			ahead += float64(w.cost)
 		}
 	}
 	b.add(now, refused)
@@ -170,6 +201,9 @@ func (b *bucket) tune(now clock.Instant, perSecond float64, burst int, refuse re
 // admitAll empties the queue of a bucket whose limit no longer applies.
 func (b *bucket) admitAll(now clock.Instant) {
 	if b.queue != nil {
-		b.add(now, b.queue.waiters.Len()+1)
+		for b.queue.waiters.Len() > 0 {
+			b.decide(b.queue.waiters.Front().Value.(*waiter), nil)
+		}
+		b.serve(now)
 	}
 }

@@ -1,9 +1,10 @@
 // Package ratelimit holds attempts to a rate: one for all callers, one for each
 // key (such as a tenant), or both.
 //
-// An attempt over the limit is refused at once, or waits its turn for a bounded
-// time. One whose turn would come too late is refused without waiting, and one
-// that gives up leaves its turn to the next.
+// An attempt takes one token, or as many as [WithCost] says. One over the limit
+// is refused at once, or waits its turn for a bounded time. One whose turn would
+// come too late is refused without waiting, and one that gives up leaves its turn
+// to the next.
 package ratelimit
 
 import (
@@ -45,6 +46,7 @@ type Limiter struct {
 	admitted       uint64
 	refusedOverall uint64
 	refusedByKey   uint64
+	spent, asked   uint64 // In tokens.
 }
 
 var _ policy.Gate = (*Limiter)(nil)
@@ -122,6 +124,7 @@ func (l *Limiter) Release(policy.Permit, policy.Result) {}
 // A request is one attempt on its way through the buckets.
 type request struct {
 	ctx        context.Context
+	cost       int
 	limit      time.Duration
 	start, now clock.Instant
 }
@@ -132,10 +135,17 @@ func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Durati
 	if keyed {
 		hash = l.keys.hashOf(ctx)
 	}
+	cost := costOf(ctx)
 
 	l.mu.Lock()
+	if cost != 1 {
+		if err := l.config.checkCost(cost); err != nil || cost == 0 {
+			l.mu.Unlock()
+			return 0, err
+		}
+	}
 	now := clock.Now()
-	r := request{ctx: ctx, limit: min(limit, l.config.MaxWait), start: now, now: now}
+	r := request{ctx: ctx, cost: cost, limit: min(limit, l.config.MaxWait), start: now, now: now}
 	var err error
 	if keyed && l.config.KeyRate > 0 {
 		err = l.takeForKey(&r, hash)
@@ -144,6 +154,7 @@ func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Durati
 	}
 	if err == nil {
 		l.admitted++
+		l.spent += uint64(cost)
 	}
 	l.mu.Unlock()
 	return r.now.Sub(r.start), err
@@ -162,7 +173,7 @@ func (l *Limiter) takeForKey(r *request, hash uint64) error {
 	}
 	err := l.takeOverall(r)
 	if err != nil {
-		own.add(r.now, 1)
+		own.add(r.now, r.cost)
 	}
 	return err
 }
@@ -171,12 +182,14 @@ func (l *Limiter) takeOverall(r *request) error {
 	if l.config.Rate == 0 {
 		return nil
 	}
-	return l.take(r, &l.overall, l.refuseOverall, &l.refusedOverall)
+	err := l.take(r, &l.overall, l.refuseOverall, &l.refusedOverall)
+	l.asked += uint64(r.cost)
+	return err
 }
 
 // take is called with the lock held, and lets go of it while it waits.
 func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) error {
-	wait := b.take(r.now)
+	wait := b.take(r.now, r.cost)
 	if wait == 0 {
 		return nil
 	}
@@ -190,7 +203,7 @@ func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) e
 		return refuse(wait)
 	}
 
-	w := b.join(r.now, r.now.Add(left), &l.mu)
+	w := b.join(r.now, r.now.Add(left), r.cost, &l.mu)
 	l.waiting++
 	l.mu.Unlock()
 	select {
@@ -215,7 +228,7 @@ func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) e
 type Snapshot struct {
 	// Config is the settings in force, with the defaults filled in.
 	Config Config
-	// Tokens is how many attempts Rate would admit at once.
+	// Tokens is how many tokens Rate has to give at once.
 	Tokens float64
 	// Waiting is how many attempts are waiting for their turn.
 	Waiting int
@@ -224,6 +237,9 @@ type Snapshot struct {
 	// Admitted and Refused count attempts since New. RefusedByKey is the part of
 	// Refused that KeyRate or MaxKeys turned away.
 	Admitted, Refused, RefusedByKey uint64
+	// Spent adds up the costs of the admitted attempts, and Asked those of all that
+	// Rate admitted or refused. Owed is the cost of those that wait for Rate.
+	Spent, Asked, Owed uint64
 	// Lease is the part of Rate and Burst that this process has, if it shares them.
 	Lease Lease
 }
@@ -235,6 +251,10 @@ func (l *Limiter) Snapshot() Snapshot {
 	s := Snapshot{
 		Config: l.config, Lease: l.lease, Waiting: l.waiting, Keys: len(l.keys.entries),
 		Admitted: l.admitted, Refused: l.refusedOverall + l.refusedByKey, RefusedByKey: l.refusedByKey,
+		Spent: l.spent, Asked: l.asked,
+	}
+	if q := l.overall.queue; q != nil {
+		s.Owed = uint64(q.owed)
 	}
 	if l.config.Rate > 0 {
 		s.Tokens = max(l.overall.tokens.TokensAt(timeOf(clock.Now())), 0)

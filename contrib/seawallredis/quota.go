@@ -67,7 +67,7 @@ func (q *sharedQuota) ask() *request {
 	if own.Waiting > 0 {
 		headroom = 2
 	}
-	refill := max(float64(own.Lease.Burst+own.Waiting)-own.Tokens, 0) / rate / (2 * interval)
+	refill := max(float64(own.Lease.Burst)+float64(own.Owed)-own.Tokens, 0) / rate / (2 * interval)
 	if !q.tokensDue.IsZero() {
 		refill = 0
 	}
@@ -130,10 +130,9 @@ func (q *sharedQuota) look() bool {
 		return false
 	}
 	if q.limiter != nil {
-		asked := func(s ratelimit.Snapshot) uint64 { return s.Admitted + s.Refused - s.RefusedByKey }
 		elapsed := max(time.Since(q.lookedAt), q.fleet.config.Interval/2).Seconds()
-		q.demand = smooth(q.demand, min(float64(asked(now)-asked(last))/now.Config.Rate/elapsed, 2))
-		q.spent += float64(now.Admitted-last.Admitted) / now.Config.Rate
+		q.demand = smooth(q.demand, min(float64(now.Asked-last.Asked)/now.Config.Rate/elapsed, 2))
+		q.spent += float64(now.Spent-last.Spent) / now.Config.Rate
 	}
 	q.limiter, q.last, q.lookedAt = limiter, now, time.Now()
 	return true
