@@ -2,13 +2,16 @@ package seawall
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/internal/steps"
+	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/ratelimit"
 )
 
 // An attempt is one pass through admit and execute. They fill it in place,
@@ -21,6 +24,7 @@ type attempt struct {
 	start    clock.Instant // When admission ended.
 	deadline deadline.Deadline
 	permits  permits
+	turn     *waiting.Turn // Set for a call that waits.
 	isHedge  bool
 	adapts   bool // The adaptive timeout measures it.
 
@@ -44,9 +48,10 @@ func (c *call) mayStart(a *attempt) bool {
 }
 
 // mayWait returns how long a may wait for admission. A hedge that had to queue
-// would only add to the overload.
+// would only add to the overload, and a call that waits leaves the gates' queues
+// to those that do not.
 func (c *call) mayWait(a *attempt) time.Duration {
-	if a.isHedge {
+	if a.isHedge || c.waits || c.onlyAsks {
 		return 0
 	}
 	return c.deadlines.End.Left(a.start)
@@ -72,6 +77,9 @@ func (c *call) admitCustom(a *attempt, g *gate, r steps.Request) (admission step
 // refuse ends an attempt that a policy did not admit, or whose caller cancelled
 // while it waited. One whose deadline passed in a queue was still refused.
 func (a *attempt) refuse(by policy.Refusal, err error) (admitted bool) {
+	if (by == policy.ByRateLimit || by == policy.ByGate) && errors.Is(err, ratelimit.ErrCost) {
+		return a.abandon(policy.Ignored, err)
+	}
 	if a.ctx.Err() != nil {
 		if policy.Judge(a.ctx, err).Outcome == policy.Canceled {
 			return a.abandon(policy.Canceled, check.Ended(a.ctx))
@@ -106,7 +114,7 @@ func (c *call) judge(a *attempt, err error) {
 	if err == nil {
 		a.result.Outcome = policy.Succeeded
 		// A second reading of the clock is much of what a success costs.
-		if !c.holds && (c.timesAll || c.pipeline.sampler.Due()) {
+		if !c.holds && (c.timesAll || c.waits || c.pipeline.sampler.Due()) {
 			a.result.Latency = clock.Latency(a.start)
 		}
 		return
@@ -134,12 +142,18 @@ func (a *attempt) answered(latency time.Duration) {
 		permit := a.permits.at(i)
 		*permit = a.plan.gates[i].Answered(*permit, result)
 	}
+	if a.turn != nil {
+		a.turn.Done(result)
+	}
 }
 
 // release tells every policy how an attempt that ran has ended.
 func (a *attempt) release(result *policy.Result) {
 	a.measure(result)
 	a.plan.pipeline.counters.attempts[result.Outcome].Add(1)
+	if a.turn != nil && !result.Answered {
+		defer a.turn.Done(*result) // Last, so that the next in the queue finds the permits free.
+	}
 	a.giveBack(result)
 }
 

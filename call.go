@@ -26,6 +26,8 @@ type call struct {
 	ownDeadline    bool
 	hasFallback    bool
 	isFallback     bool
+	onlyAsks       bool // It is Ready, and runs nothing.
+	waits          bool // See policy.WithWaiting. Such a call is never hedged.
 
 	// These belong to the caller's goroutine.
 	maybeSent bool
@@ -36,6 +38,7 @@ type call struct {
 	reason    error         // Why the call stopped, if err does not say.
 	schedule  steps.Schedule
 	wait      time.Duration // Before the next attempt.
+	spent     time.Duration // Of the total timeout, by a call that waits.
 }
 
 // begin checks the arguments, applies the options and starts the total timeout.
@@ -61,6 +64,7 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 		return c.failure(ctx)
 	}
 	c.totalTimeout = limits.Total
+	c.waits = policy.IsWaiting(ctx) && ctx.Value(insideKey{p}) == nil
 	c.now = c.deadlines.Start(ctx, limits)
 	return nil
 }
@@ -70,6 +74,7 @@ func (c *call) request(number int, wait time.Duration) steps.Request {
 	return steps.Request{
 		Wait: wait, Timeout: c.attemptTimeout, Total: c.totalTimeout, Attempt: number,
 		Retries: c.retries && c.maxAttempts > 1, InDoOr: c.hasFallback,
+		GivesWay: c.waits || c.onlyAsks, OnlyAsks: c.onlyAsks,
 	}
 }
 
@@ -119,6 +124,10 @@ func refusalOf(retryErr error) policy.Refusal {
 func (c *call) backOff(ctx context.Context) bool {
 	c.pipeline.counters.retries.Add(1)
 	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRetry, Attempt: c.attempts, Outcome: c.result.Outcome, Delay: c.wait, Err: c.err})
+	if c.waits {
+		c.pipeline.waiters.Add(1)
+		defer c.pipeline.waiters.Add(-1)
+	}
 	if !clock.Sleep(ctx, c.wait) {
 		c.callerLeft(ctx)
 		return false

@@ -14,6 +14,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 )
@@ -38,6 +39,8 @@ type Pipeline struct {
 	counters  counters
 	incidents incidentLog
 	changed   atomic.Pointer[time.Time]
+	queue     waiting.Queue
+	waiters   atomic.Int64
 }
 
 // New returns a Pipeline, or an error that names each bad setting and its fix.
@@ -46,9 +49,15 @@ func New(name string, cfg Config) (*Pipeline, error) {
 	if err := validateNamed(name, cfg); err != nil {
 		return nil, err
 	}
-	p := &Pipeline{name: name}
+	p := newPipeline(name)
 	p.replan(cfg.clone())
 	return p, nil
+}
+
+func newPipeline(name string) *Pipeline {
+	p := &Pipeline{name: name}
+	p.queue.Successes = &p.counters.attempts[policy.Succeeded]
+	return p
 }
 
 func validateNamed(name string, cfg Config) error {

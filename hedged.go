@@ -17,7 +17,7 @@ import (
 //
 // fn runs on other goroutines, and a loser may still be running when DoHedged
 // returns. A panic in fn reaches the caller as a [*policy.PanicError]. Without
-// Config.Hedge, or with [AtMostOnce], nothing is hedged.
+// Config.Hedge, or with [AtMostOnce] or [policy.WithWaiting], nothing is hedged.
 func DoHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (T, error) {
 	if fn == nil {
 		return *new(T), check.ErrNilFunc
@@ -39,7 +39,7 @@ func hedged[T any](ctx context.Context, c *call, p *Pipeline, fn func(context.Co
 	}
 	var a attemptOf[T]
 	err = c.loop(ctx, &a.attempt, func() {
-		if c.hedger != nil && !c.atMostOnce {
+		if c.hedger != nil && !c.atMostOnce && !c.waits {
 			a = raceAttempts(ctx, c, fn, discard)
 		} else if c.admit(ctx, &a.attempt, c.attempts+1, c.now) {
 			a.execute(c, fn)

@@ -74,7 +74,7 @@ func (c *call) loop(ctx context.Context, a *attempt, try, discard func()) error 
 			return nil
 		}
 		c.note(ctx, a)
-		if !c.mayRetry(ctx) {
+		if !c.mayRetry(ctx, a.ran) {
 			return c.failure(ctx)
 		}
 		discard()
@@ -86,7 +86,10 @@ func (c *call) loop(ctx context.Context, a *attempt, try, discard func()) error 
 }
 
 // mayRetry asks the breakers, the time left and the budget, before the backoff.
-func (c *call) mayRetry(ctx context.Context) bool {
+func (c *call) mayRetry(ctx context.Context, ran bool) bool {
+	if c.waits {
+		return ran && c.mayRetryWaiting(ctx)
+	}
 	if !c.retries || !c.result.Retryable() {
 		return false
 	}
@@ -109,9 +112,17 @@ func (c *call) mayRetry(ctx context.Context) bool {
 	return err == nil
 }
 
-// admit asks the kill switch and then each gate: the breaker, Config.Gates, the
-// rate limit and the bulkhead. If one refuses, a holds no permit and has its error.
+// admit asks the gates once, or for a call that waits, until they say yes.
 func (c *call) admit(ctx context.Context, a *attempt, number int, now clock.Instant) bool {
+	if c.waits {
+		return c.admitWaiting(ctx, a, number)
+	}
+	return c.askGates(ctx, a, number, now)
+}
+
+// askGates asks the kill switch and then each gate: the breaker, Config.Gates, the
+// rate limit and the bulkhead. If one refuses, a holds no permit and has its error.
+func (c *call) askGates(ctx context.Context, a *attempt, number int, now clock.Instant) bool {
 	a.plan, a.ctx, a.number, a.start = c.plan, ctx, number, now
 	if !c.mayStart(a) {
 		return false

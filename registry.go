@@ -85,7 +85,7 @@ func (r *Registry) apply(configs map[string]Config) (updated []*Pipeline, err er
 			p.update(func(old Config) Config { return p.keepHooks(cfg.clone(), old) })
 			continue
 		}
-		p = &Pipeline{name: name}
+		p = newPipeline(name)
 		p.registry.Store(r)
 		p.replan(cfg.clone())
 		r.pipelines[name] = p

@@ -44,6 +44,8 @@ type Snapshot struct {
 	// Retries and Hedges count what the budget paid for, and Degraded the answers
 	// that a fallback gave.
 	Retries, Hedges, Degraded uint64
+	// Waiting is how many callers wait now, under [policy.WithWaiting] or in [Pipeline.Ready].
+	Waiting int
 
 	// Each policy's state and settings; nil where it is absent. With Hedge alone,
 	// Retry shows the budget.
@@ -92,6 +94,7 @@ func (p *Pipeline) Snapshot() Snapshot {
 		Retries:   c.retries.Load(),
 		Hedges:    c.hedges.Load(),
 		Degraded:  c.degraded.Load(),
+		Waiting:   int(p.waiters.Load()),
 		Timeout:   snapshotOf(plan.timeout, (*timeout.Timeout).Snapshot),
 		Retry:     snapshotOf(plan.retry, (*retry.Retrier).Snapshot),
 		Hedge:     snapshotOf(plan.hedge, (*hedge.Hedger).Snapshot),

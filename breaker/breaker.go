@@ -146,7 +146,7 @@ func (b *Breaker) admit(ctx context.Context, r steps.Request) (a steps.Admission
 	if p.state() == HalfOpen && ctx.Value(probeKey{b}) == p.permit(0) {
 		return a, nil
 	}
-	if a.Permit, err = b.admitWhileNotClosed(max(r.Total, r.Timeout)); err != nil && r.Retries {
+	if a.Permit, err = b.admitWhileNotClosed(r); err != nil && r.Retries {
 		a.Permit, a.Waited, err = b.await(ctx, r, err)
 	}
 	if phaseOf(a.Permit).state() == HalfOpen {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -49,9 +50,13 @@ func (b *Breaker) unlock() {
 	b.outbox.Deliver(b.config.Load().Observer)
 }
 
-func (b *Breaker) admitWhileNotClosed(timeout time.Duration) (policy.Permit, error) {
+func (b *Breaker) admitWhileNotClosed(r steps.Request) (policy.Permit, error) {
 	if o, cfg := b.outage.Load(), b.config.Load(); o != nil && o.err.State != HalfOpen && !cfg.Disabled {
-		if o.early != clock.Never {
+		switch {
+		case o.early == clock.Never:
+		case r.GivesWay: // Such calls space their own probes.
+			o.refused.Add(o.enough)
+		default:
 			o.refused.Add(1)
 		}
 		if !o.isOver(clock.Now()) {
@@ -66,7 +71,7 @@ func (b *Breaker) admitWhileNotClosed(timeout time.Duration) (policy.Permit, err
 	case state == HalfOpen && b.probes.running+b.probes.passed < cfg.Probes:
 		b.probes.running++
 		// A mere guess must grow, or calls that take longer could never close the breaker.
-		limit := cmp.Or(cfg.HalfOpenFor, timeout, defaultHalfOpenFor<<b.unanswered)
+		limit := cmp.Or(cfg.HalfOpenFor, max(r.Total, r.Timeout), defaultHalfOpenFor<<b.unanswered)
 		// The extra moment lets a probe that its timeout ends report that itself.
 		b.probes.expiry = max(b.probes.expiry, clock.Now().Add(limit).Add(1))
 	default:

@@ -57,7 +57,7 @@ func (o *outage) isOver(now clock.Instant) bool {
 
 // invites reports whether a call that has until end should wait for a probe.
 func (o *outage) invites(ctx context.Context, r steps.Request, end clock.Instant) bool {
-	return r.Retries && clock.Now() < o.waitUntil && (!o.asked || o.until < end) && !r.HasFallback(ctx)
+	return r.Retries && !r.GivesWay && clock.Now() < o.waitUntil && (!o.asked || o.until < end) && !r.HasFallback(ctx)
 }
 
 // beginBlip does nothing beside a setting that says exactly when to refuse.
@@ -137,7 +137,7 @@ func (b *Breaker) await(ctx context.Context, r steps.Request, refusal error) (_ 
 		if o != nil && !clock.Sleep(ctx, wait) {
 			return 0, true, refusal
 		}
-		permit, err := b.admitWhileNotClosed(max(r.Total, r.Timeout))
+		permit, err := b.admitWhileNotClosed(r)
 		if o = b.outage.Load(); err == nil || o != nil && !o.invites(ctx, r, end) {
 			return permit, true, err
 		}

@@ -36,6 +36,7 @@ type Bulkhead struct {
 	config  atomic.Pointer[Config]
 	limit   atomic.Int64
 	reserve reserve
+	sharing sharing
 	queued  atomic.Int64
 	streams atomic.Int64
 	// Every call writes running and reads the rest, so it has a cache line of its own.
@@ -137,17 +138,25 @@ func (b *Bulkhead) Acquire(ctx context.Context) (policy.Permit, error) {
 func (b *Bulkhead) acquire(ctx context.Context, now clock.Instant, limit time.Duration) (permit policy.Permit, waited time.Duration, err error) {
 	// While there is room for the least important call, priority does not matter.
 	if b.queued.Load() > 0 || !b.take(policy.Background) {
+		b.sharing.noteOther()
 		if waited, err = b.compete(ctx, limit); err != nil {
 			return 0, waited, err
 		}
 	}
-	if b.config.Load().isAdaptive() {
-		if now == 0 || waited > 0 {
-			now = clock.Now()
-		}
-		permit = policy.Permit(now)
+	if waited > 0 {
+		now = 0
 	}
-	return permit, waited, nil
+	return b.permitAt(now), waited, nil
+}
+
+func (b *Bulkhead) permitAt(now clock.Instant) policy.Permit {
+	switch {
+	case !b.config.Load().isAdaptive():
+		return 0
+	case now == 0:
+		now = clock.Now()
+	}
+	return policy.Permit(now)
 }
 
 // take claims a slot if a call of this priority has room.

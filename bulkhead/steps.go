@@ -13,6 +13,10 @@ func init() { steps.OfBulkhead = func(b any) steps.Bulkhead { return asSteps{b.(
 type asSteps struct{ *Bulkhead }
 
 func (b asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, error) {
+	if r.GivesWay {
+		permit, err := b.acquireSpare(ctx, r.Now)
+		return steps.Admission{Permit: permit}, err
+	}
 	permit, waited, err := b.acquire(ctx, r.Now, r.Wait)
 	return steps.Admission{Permit: permit, Waited: waited > 0}, err
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -26,8 +27,8 @@ import (
 var ErrLimited = policy.Shed(errors.New("rate limit exceeded"))
 
 var (
-	errKeyLimited  = fmt.Errorf("%w for this key", ErrLimited)
-	errTooManyKeys = fmt.Errorf("%w: every one of RateLimit.MaxKeys keys is in use", ErrLimited)
+	errKeyLimited  = fmt.Errorf("%w %w", ErrLimited, steps.ErrKeyLimited)
+	errTooManyKeys = fmt.Errorf("%w: every one of RateLimit.MaxKeys keys is in use", errKeyLimited)
 )
 
 func refuseKey(wait time.Duration) error { return policy.RetryAfter(errKeyLimited, wait) }
@@ -43,6 +44,7 @@ type Limiter struct {
 	keys           keyTable
 	waiting        int
 	lease          Lease
+	reserveUntil   clock.Instant // Until then, callers who give way leave half of a burst.
 	admitted       uint64
 	refusedOverall uint64
 	refusedByKey   uint64
@@ -99,7 +101,7 @@ func (l *Limiter) Run(ctx context.Context, fn func(context.Context) error) error
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
-	if _, err := l.acquire(ctx, clock.Forever); err != nil {
+	if _, err := l.acquire(ctx, steps.Alone()); err != nil {
 		return err
 	}
 	return fn(ctx)
@@ -113,7 +115,7 @@ func (l *Limiter) Acquire(ctx context.Context) (policy.Permit, error) {
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}
-	_, err := l.acquire(ctx, clock.Forever)
+	_, err := l.acquire(ctx, steps.Alone())
 	return 0, err
 }
 
@@ -123,13 +125,14 @@ func (l *Limiter) Release(policy.Permit, policy.Result) {}
 
 // A request is one attempt on its way through the buckets.
 type request struct {
-	ctx        context.Context
-	cost       int
-	limit      time.Duration
-	start, now clock.Instant
+	ctx                context.Context
+	cost               int
+	givesWay, onlyAsks bool
+	limit              time.Duration
+	start, now         clock.Instant
 }
 
-func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Duration, error) {
+func (l *Limiter) acquire(ctx context.Context, asks steps.Request) (time.Duration, error) {
 	var hash uint64
 	keyed := l.keyed.Load()
 	if keyed {
@@ -145,14 +148,17 @@ func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Durati
 		}
 	}
 	now := clock.Now()
-	r := request{ctx: ctx, cost: cost, limit: min(limit, l.config.MaxWait), start: now, now: now}
+	r := request{ctx: ctx, cost: cost, givesWay: asks.GivesWay, onlyAsks: asks.OnlyAsks, limit: min(asks.Wait, l.config.MaxWait), start: now, now: now}
+	if !r.givesWay {
+		l.reserveUntil = now.Add(steps.GiveWayFor)
+	}
 	var err error
 	if keyed && l.config.KeyRate > 0 {
 		err = l.takeForKey(&r, hash)
 	} else {
 		err = l.takeOverall(&r)
 	}
-	if err == nil {
+	if err == nil && !r.onlyAsks {
 		l.admitted++
 		l.spent += uint64(cost)
 	}
@@ -165,14 +171,16 @@ func (l *Limiter) acquire(ctx context.Context, limit time.Duration) (time.Durati
 func (l *Limiter) takeForKey(r *request, hash uint64) error {
 	own, wait := l.keys.find(r.now, hash, &l.config)
 	if own == nil {
-		l.refusedByKey++
+		if !r.givesWay {
+			l.refusedByKey++
+		}
 		return policy.RetryAfter(errTooManyKeys, wait)
 	}
 	if err := l.take(r, own, refuseKey, &l.refusedByKey); err != nil {
 		return err
 	}
 	err := l.takeOverall(r)
-	if err != nil {
+	if err != nil && !r.onlyAsks {
 		own.add(r.now, r.cost)
 	}
 	return err
@@ -183,12 +191,17 @@ func (l *Limiter) takeOverall(r *request) error {
 		return nil
 	}
 	err := l.take(r, &l.overall, l.refuseOverall, &l.refusedOverall)
-	l.asked += uint64(r.cost)
+	if err != nil || !r.onlyAsks {
+		l.asked += uint64(r.cost)
+	}
 	return err
 }
 
 // take is called with the lock held, and lets go of it while it waits.
 func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) error {
+	if r.givesWay {
+		return l.takeSpare(r, b, refuse)
+	}
 	wait := b.take(r.now, r.cost)
 	if wait == 0 {
 		return nil
@@ -222,6 +235,21 @@ func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) e
 		*refused++
 	}
 	return w.err
+}
+
+// takeSpare is take for a caller who gives way, and who will ask again if refused.
+func (l *Limiter) takeSpare(r *request, b *bucket, refuse refusal) error {
+	needs := r.cost
+	if r.now < l.reserveUntil {
+		needs += b.tokens.Burst() / 2
+	}
+	if wait := b.timeUntil(r.now, needs); wait > 0 {
+		return refuse(wait)
+	}
+	if !r.onlyAsks {
+		b.spend(r.now, r.cost)
+	}
+	return nil
 }
 
 // A Snapshot is a Limiter's state at one moment.

@@ -17,7 +17,7 @@ func (l asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, e
 	if err := check.Call(ctx, false); err != nil { // A caller who has left spends no token.
 		return steps.Admission{}, err
 	}
-	waited, err := l.acquire(ctx, r.Wait)
+	waited, err := l.acquire(ctx, r)
 	return steps.Admission{Waited: waited > 0}, err
 }
 

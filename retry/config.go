@@ -34,7 +34,8 @@ type Config struct {
 	// BaseDelay if that is more; with Backoff, no bound.
 	MaxDelay time.Duration
 	// MaxRetryAfter is the longest wait that the dependency can ask for with
-	// [policy.RetryAfter]; a longer one ends the call. The default is 1 minute.
+	// [policy.RetryAfter]; a longer one ends the call. The default is 1 minute,
+	// and no bound under [policy.WithWaiting].
 	MaxRetryAfter time.Duration
 	// Budget bounds the retries of all calls together. The default adapts.
 	Budget Budget
@@ -82,11 +83,12 @@ func (c Config) Validate() error {
 
 type settings struct {
 	Config
-	defaultBudget bool
+	defaultBudget    bool
+	boundsRetryAfter bool // MaxRetryAfter was set.
 }
 
 func (c Config) withDefaults() *settings {
-	defaultBudget := c.Budget == Budget{}
+	defaultBudget, boundsRetryAfter := c.Budget == Budget{}, c.MaxRetryAfter > 0
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaultMaxAttempts)
 	c.MaxRetryAfter = cmp.Or(c.MaxRetryAfter, defaultMaxRetryAfter)
 	c.Budget.Burst = cmp.Or(c.Budget.Burst, max(budget.DefaultBurst, c.MaxAttempts))
@@ -95,5 +97,5 @@ func (c Config) withDefaults() *settings {
 		c.MaxDelay = cmp.Or(c.MaxDelay, max(defaultMaxDelay, c.BaseDelay))
 		c.BaseDelay = cmp.Or(c.BaseDelay, min(defaultBaseDelay, c.MaxDelay))
 	}
-	return &settings{c, defaultBudget}
+	return &settings{c, defaultBudget, boundsRetryAfter}
 }

@@ -126,8 +126,9 @@ func (r *Retrier) next(ctx context.Context, schedule *schedule, f steps.Failure)
 	if f.Next.Attempt > s.MaxAttempts {
 		return 0, ErrMaxAttempts
 	}
-	wait, err := schedule.next(&s.Config, &r.jitter, f)
-	if err != nil || f.Result.Outcome == policy.Conflicted { // After a conflict, the budget has nothing to protect.
+	wait, err := schedule.next(s, &r.jitter, f)
+	// After a conflict the budget has nothing to protect, and a call that gives way is paced by its queue.
+	if err != nil || f.Result.Outcome == policy.Conflicted || f.Next.GivesWay {
 		return wait, err
 	}
 	return r.pay(ctx, s, f, wait)

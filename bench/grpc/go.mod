@@ -9,6 +9,8 @@ require (
 	google.golang.org/grpc v1.86.0
 )
 
+require golang.org/x/sync v0.25.0 // indirect
+
 require (
 	github.com/bits-and-blooms/bitset v1.24.4 // indirect
 	github.com/failsafe-go/failsafe-go v0.9.8

@@ -17,7 +17,7 @@ import (
 
 type instruments struct {
 	calls, attempts, refusals, retries, hedges, degraded, breakerTrips metric.Int64Observable
-	disabled, breakerState, rateWaiting, rateKeys                      metric.Int64Observable
+	disabled, waiting, breakerState, rateWaiting, rateKeys             metric.Int64Observable
 	bulkheadLimit, bulkheadInFlight, bulkheadQueued, fleetInTouch      metric.Int64Observable
 	bulkheadState, bulkheadReason                                      metric.Int64Observable
 
@@ -39,6 +39,7 @@ func registerMetrics(pipelines *seawall.Registry, meter metric.Meter) (metric.Re
 		hedges:   m.counter("hedges", "{attempt}", "Hedges that the budget paid for."),
 		degraded: m.counter("degraded_answers", "{answer}", "Answers that a fallback gave."),
 		disabled: m.level("disabled", "{pipeline}", "1 while the kill switch is on."),
+		waiting:  m.level("waiting", "{call}", "Callers that wait, under policy.WithWaiting or in Ready."),
 
 		recentLatency:    m.gauge("recent_latency", "s", "Percentiles of the latest attempts that the dependency answered."),
 		totalTimeout:     m.gauge("total_timeout", "s", "The timeout of a whole call."),
@@ -162,6 +163,7 @@ func (r reporter) traffic(s *seawall.Snapshot) {
 	r.count(&r.hedges, s.Hedges)
 	r.count(&r.degraded, s.Degraded)
 	r.ObserveInt64(r.disabled, oneIf(s.Disabled), r.named...)
+	r.ObserveInt64(r.waiting, int64(s.Waiting), r.named...)
 	if l := s.Latency; l != nil && l.Samples > 0 {
 		r.ObserveFloat64(r.recentLatency, l.P50.Seconds(), r.with(percentileKey.Int(50)))
 		r.ObserveFloat64(r.recentLatency, l.P95.Seconds(), r.with(percentileKey.Int(95)))

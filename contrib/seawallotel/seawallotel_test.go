@@ -119,6 +119,8 @@ func TestOutageShowsInMetricsAndOnTheSpanWithoutErrorText(t *testing.T) {
 			_, _ = seawall.DoOr(ctx, s.billing, fail, fallback.Value(0))
 		})
 		s.billing.Disable("token=hunter2")
+		go func() { _ = s.billing.Ready(t.Context()) }()
+		synctest.Wait()
 
 		assert.Equal(t, []string{
 			fmt.Sprintf("retry attempt.number=1,delay=%v,outcome=failed,pipeline.name=billing", waited.Seconds()),
@@ -136,6 +138,7 @@ func TestOutageShowsInMetricsAndOnTheSpanWithoutErrorText(t *testing.T) {
 			"seawall.hedges billing":                    0,
 			"seawall.degraded_answers billing":          1,
 			"seawall.disabled billing":                  1,
+			"seawall.waiting billing":                   1,
 			"seawall.total_timeout billing":             30,
 			"seawall.retry.budget.tokens billing":       9,
 			"seawall.breaker.state closed billing":      0,

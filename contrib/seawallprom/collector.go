@@ -90,6 +90,7 @@ func (w writer) traffic(s *seawall.Snapshot) {
 	w.send(hedges, float64(s.Hedges))
 	w.send(degraded, float64(s.Degraded))
 	w.send(disabled, oneIf(s.Disabled))
+	w.send(waiting, float64(s.Waiting))
 }
 
 func (w writer) policies(s *seawall.Snapshot) {

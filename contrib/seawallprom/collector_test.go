@@ -81,9 +81,12 @@ func TestOutageShowsWithoutErrorText(t *testing.T) {
 		_, err := seawall.DoOr(t.Context(), p, func(context.Context) (int, error) { return 1, nil }, fallback.Value(0))
 		require.NoError(t, err)
 		p.Disable("token=hunter2")
+		go func() { _ = p.Ready(t.Context()) }()
+		synctest.Wait()
 
 		page := scrape(t, pipelines)
 		assertLines(t, page, `
+			seawall_waiting{pipeline="billing"} 1
 			seawall_calls_total{outcome="failed",pipeline="billing"} 1
 			seawall_calls_total{outcome="refused",pipeline="billing"} 1
 			seawall_calls_total{outcome="succeeded",pipeline="billing"} 0
@@ -157,7 +160,7 @@ func TestKeysAndErrorsAddNoSeries(t *testing.T) {
 	for i := range 500 {
 		_ = p.Run(ratelimit.WithKey(t.Context(), fmt.Sprint(i)), func(context.Context) error { return fmt.Errorf("user %d", i) })
 	}
-	assert.Equal(t, 68, strings.Count(scrape(t, pipelines), `pipeline="billing"`))
+	assert.Equal(t, 69, strings.Count(scrape(t, pipelines), `pipeline="billing"`))
 }
 
 func TestNamesStayText(t *testing.T) {

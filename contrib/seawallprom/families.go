@@ -10,6 +10,7 @@ var (
 	hedges   = counter("hedges_total", "Hedges that the budget paid for.", "pipeline")
 	degraded = counter("degraded_answers_total", "Answers that a fallback gave.", "pipeline")
 	disabled = gauge("disabled", "1 while the kill switch is on.", "pipeline")
+	waiting  = gauge("waiting", "Callers that wait, under policy.WithWaiting or in Ready.", "pipeline")
 
 	attemptDuration = describe("attempt_duration_seconds", "Latency of the attempts that the dependency answered.", "pipeline")
 	recentLatency   = gauge("recent_latency_seconds", "Percentiles of the latest attempts that the dependency answered.", "pipeline", "percentile")

@@ -41,6 +41,7 @@ type statusJSON struct {
 type statusRow struct {
 	Name, Health, State, Summary string
 	Since                        time.Time
+	Waiting                      int
 	Advice                       []struct{ Setting, Text string }
 	Recent, Total                struct {
 		Seconds                   float64
@@ -223,6 +224,19 @@ func TestStatusPageStartsOverForANewPipelineOfTheSameName(t *testing.T) {
 		require.NoError(t, o.Apply(map[string]seawall.Config{"db": {}}))
 		assert.Zero(t, o.after(time.Second).Recent)
 		assert.Equal(t, []string{"db"}, o.read("").names())
+	})
+}
+
+func TestStatusPageCountsTheCallersWhoWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := lookAt(t, map[string]seawall.Config{"mail": {}})
+		o.pipeline("mail").Disable("migration")
+		for range 3 {
+			go func() { _ = o.pipeline("mail").Ready(t.Context()) }()
+		}
+		row := o.after(time.Second)
+		assert.Equal(t, 3, row.Waiting)
+		assert.Contains(t, row.Summary, "Callers waiting: 3.")
 	})
 }
 

@@ -53,6 +53,7 @@ type pipelineReport struct {
 	Since   time.Time `json:"since,omitzero"`
 	Summary string    `json:"summary"`
 	Advice  []advice  `json:"advice"`
+	Waiting int       `json:"waiting"`
 
 	RecentIncident  bool             `json:"recent_incident"`
 	Incidents       []incidentReport `json:"incidents"`
@@ -198,6 +199,9 @@ func (t *trail) report(now time.Time) pipelineReport {
 	}
 	if injectsFaults(&given) {
 		r.Summary = strings.TrimSpace("Chaos is on. " + r.Summary)
+	}
+	if r.Waiting = s.Waiting; s.Waiting > 0 && t.state != stateHealthy {
+		r.Summary = strings.TrimSpace(fmt.Sprintf("%s Callers waiting: %d.", r.Summary, s.Waiting))
 	}
 	for _, in := range t.pipeline.Incidents() {
 		r.Incidents = append(r.Incidents, incidentReport{in.Began, in.Ended, in.Cause, in.Failed, in.Refused})

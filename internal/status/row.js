@@ -82,7 +82,7 @@ function drawLatency(part, { samples, p99_seconds: p99, timeout_seconds: limit, 
   if (samples && limit) part("gauge span").style.width = `${Math.min(100, (100 * p99) / limit)}%`;
 }
 
-function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bulkhead }, now) {
+function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bulkhead, waiting }, now) {
   return [
     breaker && ["Breaker", phrases(
       words(breaker.state) + (breaker.since && breaker.state !== "half_open" ? ` for ${age(breaker.since, now)}` : ""),
@@ -103,6 +103,7 @@ function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bul
       `${whole(bulkhead.queued)} waiting`,
       bulkhead.baseline_seconds && `baseline ${duration(bulkhead.baseline_seconds)}`,
       bulkhead.target_seconds && `target ${duration(bulkhead.target_seconds)}`)],
+    waiting && ["Waiting", plural(waiting, "caller")],
     ["Latency", latency?.samples
       ? phrases(...["p50", "p95", "p99"].map((q) => `${q} ${duration(latency[q + "_seconds"])}`))
       : "no answer yet"],

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
@@ -31,6 +32,9 @@ type Gate interface {
 // long, the default breaker and the default budget keep a call that has no fallback.
 const Blip = 2 * time.Second
 
+// GiveWayFor is how long, after a call that does not wait, those that do leave room for more.
+const GiveWayFor = time.Minute
+
 // A Request describes an attempt that asks for admission.
 type Request struct {
 	// Wait is the time that the call has left: clock.Forever with no deadline, and
@@ -48,7 +52,15 @@ type Request struct {
 	Retries bool
 	// InDoOr is for HasFallback.
 	InDoOr bool
+	// GivesWay is set for a call that asks again after a refusal (policy.WithWaiting).
+	// A Gate leaves room for other calls, and does not count such a refusal.
+	GivesWay bool
+	// OnlyAsks is set by Pipeline.Ready, which runs nothing and releases the permit at once.
+	OnlyAsks bool
 }
+
+// ErrKeyLimited matches a rate limit's refusal that concerns only the call's key.
+var ErrKeyLimited = errors.New("for this key")
 
 // Alone returns the Request of a call to a policy that is in no Pipeline.
 func Alone() Request { return Request{Wait: clock.Forever, Attempt: 1} }

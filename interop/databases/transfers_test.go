@@ -54,7 +54,7 @@ func conserveMoney(t *testing.T, r rig) {
 	}
 
 	p := newPipeline(t, seawallsql.Defaults())
-	ctx := t.Context()
+	ctx := policy.WithWaiting(t.Context()) // Or the restart would fail most transfers before they met a fault.
 	var next atomic.Int64
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -110,5 +110,5 @@ func conserveMoney(t *testing.T, r rig) {
 	t.Logf("%d committed, %d unknown (%d of them applied), %d failed; %d conflicts",
 		committed, unknown, unknownApplied, failed, p.Snapshot().Attempts[policy.Conflicted])
 	assert.Positive(t, unknown)
-	assert.Positive(t, committed)
+	assert.GreaterOrEqual(t, committed+unknown, len(all)*99/100)
 }

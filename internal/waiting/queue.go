@@ -1,0 +1,281 @@
+// Package waiting decides when the calls that wait may ask to be admitted. It
+// knows no policy: a call gets a turn, asks the gates, and reports their answer.
+package waiting
+
+import (
+	"cmp"
+	"container/list"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+)
+
+const (
+	// MaxPoll is the longest that waiters take to notice a change, such as Enable.
+	MaxPoll = 250 * time.Millisecond
+	// After so long without a call, what was learned is out of date.
+	forgetAfter = 2 * time.Minute
+)
+
+// A Queue holds the waiting calls of one Pipeline. The zero Queue is ready to use.
+type Queue struct {
+	// Successes counts the successes of all calls, including those that do not wait.
+	Successes *atomic.Uint64
+
+	mu       sync.Mutex
+	lists    [3]list.List // Calls before their first attempt, their second, and any later one.
+	window   window
+	running  int // Turns that have not ended.
+	lastUsed clock.Instant
+	timer    *time.Timer
+
+	// Once a gate has refused, only one call at a time asks, and not before askAt.
+	refused  bool
+	refusal  Refusal // The latest, until a call is admitted.
+	asking   int
+	askAt    clock.Instant
+	lastPoll time.Duration
+
+	// While the dependency is down, only one call at a time runs, and not before probeAt.
+	failingSince  clock.Instant
+	probing       bool
+	probeAt       clock.Instant
+	seenSuccesses uint64
+	lastReady     clock.Instant
+}
+
+// A Turn is one attempt's place in a Queue.
+type Turn struct {
+	queue   *Queue
+	list    *list.List
+	place   *list.Element // Nil once the turn has come.
+	come    chan struct{}
+	round   uint32
+	isProbe bool
+}
+
+// NewTurn returns the Turn of an attempt, whose number counts from 1.
+func (q *Queue) NewTurn(attempt int) *Turn {
+	return &Turn{queue: q, list: &q.lists[min(attempt, len(q.lists))-1], come: make(chan struct{}, 1)}
+}
+
+// Join puts t at the back of its queue, and reports whether its turn came at once.
+func (t *Turn) Join() bool {
+	q := t.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now := clock.Now()
+	if q.lastUsed == 0 || q.running == 0 && q.length() == 0 && now.Sub(q.lastUsed) > forgetAfter {
+		q.window = newWindow(q.window.round.number + 1)
+	}
+	q.lastUsed = now
+	t.place = t.list.PushBack(t)
+	q.serve(now)
+	return t.place == nil
+}
+
+// Wait returns true when the turn has come, and one of Admitted, Refused or Leave
+// must follow. It returns false if ctx ends first.
+func (t *Turn) Wait(ctx context.Context) bool {
+	select {
+	case <-t.come:
+		if ctx.Err() == nil {
+			return true
+		}
+	case <-ctx.Done():
+	}
+	t.Leave()
+	return false
+}
+
+// Leave gives up the turn, or the place in the queue.
+func (t *Turn) Leave() {
+	t.change(func(q *Queue, _ clock.Instant) {
+		if t.place != nil {
+			t.list.Remove(t.place)
+			t.place = nil
+		} else {
+			q.asking--
+			t.end()
+		}
+	})
+}
+
+// Admitted reports that the attempt starts. Done must follow.
+func (t *Turn) Admitted() {
+	t.change(func(q *Queue, _ clock.Instant) {
+		q.asking--
+		q.lastPoll, q.refusal = 0, Refusal{}
+		q.refused = q.refused && q.length() > 0
+	})
+}
+
+// A Refusal is a gate's no.
+type Refusal struct {
+	By  policy.Refusal
+	Err error
+	// Lasts is zero if unknown.
+	Lasts time.Duration
+	// IsStop says that all calls are stopped, and so should return by degrees.
+	IsStop bool
+}
+
+// LastRefusal returns what holds up the front of the queue, if a gate does.
+func (q *Queue) LastRefusal() Refusal {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.refusal
+}
+
+// Refused puts t back at the front, after a refusal that any call would meet.
+func (t *Turn) Refused(r Refusal) {
+	t.change(func(q *Queue, now clock.Instant) {
+		q.asking--
+		t.end()
+		t.place = t.list.PushFront(t)
+		q.lastPoll = min(max(2*q.lastPoll, time.Millisecond), MaxPoll)
+		q.refused, q.refusal, q.askAt = true, r, now.Add(min(cmp.Or(r.Lasts, q.lastPoll), MaxPoll))
+		if w := &q.window; r.IsStop && w.size > firstSize {
+			w.restart(w.size + w.round.slotsToAdd)
+		}
+	})
+}
+
+// Done reports how an admitted attempt answered or ended.
+func (t *Turn) Done(result policy.Result) {
+	t.change(func(q *Queue, now clock.Instant) {
+		t.end()
+		q.askAt = 0 // It may have freed a slot of a bulkhead.
+		switch w := &q.window; {
+		case result.Outcome.IsSuccess() && w.isDown() && !t.isProbe:
+			q.seenSuccesses = q.Successes.Load() // It began before the outage, and proves nothing.
+		case result.Outcome.IsSuccess():
+			w.succeeded(t.round, result)
+		case result.Outcome.IsFailure() || result.Outcome == policy.Refused:
+			if w.streak == 0 {
+				q.failingSince = now
+			}
+			if w.failed(t.round, q.running); w.isDown() {
+				q.probeAt, q.seenSuccesses = now.Add(probeInterval(now.Sub(q.failingSince))), q.Successes.Load()
+			}
+		}
+	})
+}
+
+// probeInterval grows with the outage, because each probe uses up an attempt of
+// some call.
+func probeInterval(outage time.Duration) time.Duration {
+	if outage < 2*time.Minute {
+		return min(max(outage, 100*time.Millisecond), 3*time.Second)
+	}
+	return min(outage/10, time.Minute)
+}
+
+// MayTake reports whether a consumer should take more work, given that the gates
+// would admit it. While only a probe is wanted, it says yes to one consumer a second.
+func (q *Queue) MayTake(onlyProbes bool) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now := clock.Now()
+	if q.lastUsed != 0 && q.isDown() {
+		if q.lastUsed, onlyProbes = now, true; q.probing || now < q.probeAt {
+			return false
+		}
+	}
+	if onlyProbes {
+		if now.Sub(q.lastReady) < time.Second {
+			return false
+		}
+		q.lastReady = now
+	}
+	return true
+}
+
+func (t *Turn) change(f func(*Queue, clock.Instant)) {
+	q := t.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.lastUsed = clock.Now()
+	f(q, q.lastUsed)
+	q.serve(q.lastUsed)
+}
+
+func (t *Turn) end() {
+	if t.queue.running--; t.isProbe {
+		t.queue.probing = false
+	}
+}
+
+func (q *Queue) length() int { return q.lists[0].Len() + q.lists[1].Len() + q.lists[2].Len() }
+
+// nextList lets retries go first, except where failure is likely: first attempts
+// have more to spare.
+func (q *Queue) nextList() *list.List {
+	first, second, later := &q.lists[0], &q.lists[1], &q.lists[2]
+	switch mayFail := q.window.streak > 0 || q.window.round.grows; {
+	case mayFail && first.Len() > 0:
+		return first
+	case second.Len() > 0:
+		return second
+	case later.Len() > 0:
+		return later
+	}
+	return first
+}
+
+// isDown also notices when a call that does not wait has found the dependency well.
+func (q *Queue) isDown() bool {
+	if q.window.isDown() && q.Successes.Load() != q.seenSuccesses {
+		q.window.recover()
+	}
+	return q.window.isDown()
+}
+
+// serve gives out every turn that is due, and sets the timer for the next.
+func (q *Queue) serve(now clock.Instant) {
+	for q.length() > 0 {
+		isDown := q.isDown()
+		switch {
+		case isDown && (q.probing || now < q.probeAt):
+			q.wakeAt(now, q.probeAt)
+			return
+		case !isDown && q.running >= q.window.size:
+			q.window.round.wasFull = true
+			return
+		case q.refused && q.asking > 0:
+			return
+		case q.refused && now < q.askAt:
+			q.wakeAt(now, q.askAt)
+			return
+		}
+		next := q.nextList()
+		t := next.Remove(next.Front()).(*Turn)
+		t.place, t.round, t.isProbe = nil, q.window.round.number, isDown
+		q.running, q.asking, q.probing = q.running+1, q.asking+1, q.probing || isDown
+		t.come <- struct{}{}
+	}
+	if q.timer != nil {
+		q.timer.Stop()
+		q.timer = nil
+	}
+}
+
+func (q *Queue) wakeAt(now, at clock.Instant) {
+	wait := MaxPoll
+	if at > now {
+		wait = min(at.Sub(now), MaxPoll)
+	}
+	if q.timer != nil {
+		q.timer.Reset(wait)
+		return
+	}
+	q.timer = time.AfterFunc(wait, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.serve(clock.Now())
+	})
+}

@@ -1,0 +1,164 @@
+package waiting
+
+import (
+	"math"
+	"time"
+
+	"github.com/seawall-go/seawall/policy"
+)
+
+const (
+	firstSize = 8
+	// Latency does not shrink the window below this. Here it measures the baseline anew.
+	baselineSize = 4
+	minRound     = 8
+)
+
+// A window is how many attempts may run at once. It changes in rounds, each of
+// about as many attempts as the window holds:
+//
+//   - It grows, by one slot for each success, until latency is twice the baseline.
+//     Above that it shrinks. A server then has a short queue and no idle worker.
+//   - Each failure takes one slot away. With none left, the dependency is down.
+//   - A round that grew and had failures is followed by one that does not grow.
+//     Failures that go on in that round are not caused by load, and are made up for.
+type window struct {
+	size     int
+	step     float64 // The share by which the next round may grow.
+	baseline float64 // In nanoseconds; zero until measured.
+	// refund is the part of a lost slot that a success gives back, and owed adds those up.
+	refund, owed float64
+	streak       int // Failures since the last success.
+	lastLength   int // Of the round before this one.
+	round        round
+}
+
+type round struct {
+	number        uint32
+	length, ended int // In attempts.
+	grows         bool
+	slotsToAdd    int
+	wasFull       bool
+	failures      int
+	lost          int // Slots that failures took and no success gave back.
+	latency       logMean
+	timeout       time.Duration
+}
+
+func newWindow(number uint32) window {
+	return window{size: firstSize, step: 1, round: round{number: number, length: minRound}}
+}
+
+func (w *window) isDown() bool { return w.size == 0 }
+
+func (w *window) startRound(slotsToAdd int) {
+	w.lastLength = w.round.length
+	w.round = round{number: w.round.number + 1, length: max(w.size+slotsToAdd, minRound), grows: slotsToAdd > 0, slotsToAdd: slotsToAdd}
+}
+
+// restart makes the window small, to grow back to the given size.
+func (w *window) restart(size int) {
+	w.size = min(size, firstSize)
+	w.startRound(size - w.size)
+}
+
+// recover ends an outage.
+func (w *window) recover() {
+	w.streak = 0
+	w.restart(max(w.lastLength, w.round.length))
+}
+
+func (w *window) succeeded(round uint32, result policy.Result) {
+	if w.isDown() {
+		w.recover()
+		return
+	}
+	w.streak = 0
+	r := &w.round
+	if r.slotsToAdd > 0 {
+		r.slotsToAdd--
+		w.size++
+	}
+	if w.owed = min(w.owed+w.refund, 2); w.owed >= 1 && r.lost > 0 {
+		w.owed, r.lost, w.size = w.owed-1, r.lost-1, w.size+1
+	}
+	if round == r.number {
+		r.latency.add(result.Latency)
+		r.timeout = result.Timeout
+		w.count()
+	}
+}
+
+// failed is told how many attempts still run.
+func (w *window) failed(round uint32, running int) {
+	w.streak++
+	w.round.lost++
+	// Slots that nobody uses go too, or they would prolong an outage's failures.
+	w.size = max(min(w.size-1, max(running+running/16, firstSize-w.streak)), 0)
+	if round == w.round.number && !w.isDown() {
+		w.round.failures++
+		w.count()
+	}
+}
+
+func (w *window) count() {
+	r := &w.round
+	if r.ended++; r.ended < r.length {
+		return
+	}
+	if !r.grows && w.baseline > 0 { // The first round may have been too large.
+		w.refund = min(float64(r.failures)/float64(r.ended)*1.5, 1)
+	}
+	size, room := float64(w.size), w.room()
+	add := size * w.step
+	switch {
+	case room < 1:
+		w.size, add = max(int(size*max(room, 0.5)), min(w.size, baselineSize)), 0
+	case !r.wasFull:
+		add = 0
+	case r.failures == 0:
+		w.step = min(2*w.step, 1)
+	case r.grows:
+		add = 0
+	default:
+		add = size/8 + 3*float64(r.failures)
+	}
+	if r.failures > 0 && r.grows {
+		w.step = 1.0 / 8
+	}
+	w.startRound(int(math.Ceil(min(add, size*max(min(room, 2)-1, 0)))))
+}
+
+// room returns the target latency divided by this round's, and updates the
+// baseline. Chance variation counts in favour of growth.
+func (w *window) room() float64 {
+	r := &w.round
+	if r.latency.count < minRound/2 {
+		return 1
+	}
+	low, high := r.latency.bounds()
+	if w.baseline == 0 || high < w.baseline || w.size <= baselineSize {
+		w.baseline = high
+	}
+	target := 2 * w.baseline
+	if timeout := float64(r.timeout); timeout > w.baseline {
+		target = min(target, (w.baseline+timeout)/2)
+	}
+	return target / low
+}
+
+// A logMean is a geometric mean, which a few very slow answers hardly move.
+type logMean struct{ count, sum, squares float64 }
+
+func (m *logMean) add(latency time.Duration) {
+	// Below a millisecond, latency is mostly our own scheduling.
+	x := math.Log(float64(max(latency, time.Millisecond)))
+	m.count, m.sum, m.squares = m.count+1, m.sum+x, m.squares+x*x
+}
+
+// bounds returns the mean, less and plus its standard error.
+func (m *logMean) bounds() (low, high float64) {
+	mean := m.sum / m.count
+	spread := math.Sqrt(max(m.squares/m.count-mean*mean, 0) / (m.count - 1))
+	return math.Exp(mean - spread), math.Exp(mean + spread)
+}

@@ -1,0 +1,178 @@
+package seawall
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/bulkhead"
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/steps"
+	"github.com/seawall-go/seawall/internal/waiting"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/retry"
+)
+
+// This file is all that differs for a call made with policy.WithWaiting. It asks
+// the same gates as any call, without queueing in them, and between refusals it
+// stands in the Pipeline's waiting.Queue.
+
+// insideKey marks the context of a waiting attempt. A call that its function makes
+// to the same Pipeline must not wait, because it would wait for its own turn.
+type insideKey struct{ *Pipeline }
+
+// admitWaiting is admit for a call that waits.
+func (c *call) admitWaiting(ctx context.Context, a *attempt, number int) (admitted bool) {
+	c.deadlines.End = c.deadlines.Latest // Only attempts use up the total timeout.
+	_ = c.deadlines.Run(ctx, c.deadlines.End, func(until context.Context) error {
+		admitted = c.waitForGates(ctx, until, a, number)
+		return nil
+	})
+	if admitted {
+		a.ctx = context.WithValue(a.ctx, insideKey{c.pipeline}, true)
+		c.deadlines.End = c.deadlines.End.Within(a.start.Add(-c.spent), c.totalTimeout, deadline.Total)
+	}
+	return admitted
+}
+
+// waitForGates asks the gates at each of the call's turns, as long as until lasts.
+func (c *call) waitForGates(ctx, until context.Context, a *attempt, number int) (admitted bool) {
+	p, since := c.pipeline, clock.Now()
+	p.waiters.Add(1)
+	defer p.waiters.Add(-1)
+
+	var last waiting.Refusal
+	turn := p.queue.NewTurn(number)
+	for turn.Join(); turn.Wait(until); {
+		if c.askOnTurn(ctx, a, number, turn) {
+			return true
+		}
+		if a.result.Outcome != policy.Refused || !mayPass(a.err) {
+			turn.Leave()
+			return false
+		}
+		last = waiting.Refusal{
+			By: a.refusal, Err: a.err, Lasts: policy.Judge(ctx, a.err).RetryAfter,
+			IsStop: errors.Is(a.err, ErrDisabled) || errors.Is(a.err, breaker.ErrOpen),
+		}
+		if last.IsStop || refusesAll(a.err) {
+			turn.Refused(last)
+			continue
+		}
+		// One tenant's limit must not hold up the others, so this call waits by itself.
+		turn.Leave()
+		if !clock.Sleep(until, last.Lasts+time.Millisecond+rand.N(min(clock.Latency(since)/16, time.Second)+1)) {
+			break
+		}
+		turn.Join()
+	}
+
+	*a = attempt{plan: c.plan, ctx: ctx, number: number}
+	ended := c.deadlines.End.Explain(check.Ended(until))
+	if last.Err == nil {
+		last = p.queue.LastRefusal()
+	}
+	if last.Err != nil {
+		return a.refuse(last.By, &waitError{ended, last.Err})
+	}
+	return a.abandon(policy.Judge(ctx, ended).Outcome, ended)
+}
+
+func (c *call) askOnTurn(ctx context.Context, a *attempt, number int, turn *waiting.Turn) (admitted bool) {
+	returned := false
+	defer func() {
+		if !returned { // A gate panicked.
+			turn.Leave()
+		}
+	}()
+	c.plan, *a = c.pipeline.plan.Load(), attempt{} // An Update may be what ends the wait.
+	admitted, returned = c.askGates(ctx, a, number, clock.Now()), true
+	if admitted {
+		turn.Admitted()
+		a.turn = turn
+	}
+	return admitted
+}
+
+// mayPass is false for the refusal of a Gate that says it will never admit the call.
+func mayPass(refusal error) bool {
+	outcome := policy.Judge(context.Background(), errors.Unwrap(refusal)).Outcome
+	return outcome != policy.Denied && outcome != policy.Ignored
+}
+
+func refusesAll(refusal error) bool {
+	return errors.Is(refusal, bulkhead.ErrFull) || errors.Is(refusal, ratelimit.ErrLimited) && !errors.Is(refusal, steps.ErrKeyLimited)
+}
+
+// A waitError is the end of a wait, and the refusal that caused the wait.
+type waitError struct{ ended, refusal error }
+
+func (e *waitError) Error() string   { return e.ended.Error() + " while waiting: " + e.refusal.Error() }
+func (e *waitError) Unwrap() []error { return []error{e.refusal, e.ended} }
+
+// mayRetryWaiting is mayRetry for a call that waits. The queue takes the place of
+// the breaker's veto and of the budget, and a refusal further down is retried too.
+func (c *call) mayRetryWaiting(ctx context.Context) bool {
+	now, result := clock.Now(), c.result
+	if result.Outcome == policy.Refused {
+		result.Outcome = policy.Failed
+	}
+	if !c.retries || !result.Retryable() {
+		return false
+	}
+	if end := c.deadlines.End; end != c.deadlines.Latest {
+		c.spent = c.totalTimeout - end.Left(now)
+	}
+	var err error
+	next := c.request(c.attempts+1, c.deadlines.Latest.Left(now))
+	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: result, Next: next})
+	if err == nil && c.totalTimeout > 0 && c.spent >= c.totalTimeout {
+		err = retry.ErrNoTime
+	}
+	if err != nil {
+		c.stop(ctx, policy.NotRefused, err)
+	}
+	return err == nil
+}
+
+// Ready returns nil once a call made with ctx would be admitted, so that a consumer
+// can pause before it takes a message. It reserves nothing, so make the call itself
+// with [policy.WithWaiting]. If ctx ends first, the error matches both the
+// context's and the refusal.
+//
+// A Gate of your own is asked with Acquire, and released at once as Refused.
+func (p *Pipeline) Ready(ctx context.Context) error {
+	if p == nil || p.plan.Load() == nil {
+		return errNilPipeline
+	}
+	if ctx == nil {
+		return check.ErrNilContext
+	}
+	p.waiters.Add(1)
+	defer p.waiters.Add(-1)
+
+	var refusal error
+	for poll := time.Millisecond; ctx.Err() == nil; poll = min(2*poll, waiting.MaxPoll) {
+		c := call{plan: p.plan.Load(), onlyAsks: true}
+		var a attempt
+		if c.askGates(ctx, &a, 1, c.deadlines.Start(ctx, deadline.Limits{})) {
+			if a.abandon(policy.Refused, nil); p.queue.MayTake(!c.breakersAreClosed()) {
+				return nil
+			}
+		} else if a.result.Outcome == policy.Ignored || !mayPass(a.err) {
+			return &Error{Pipeline: p.name, Reason: a.err}
+		} else if a.result.Outcome == policy.Refused {
+			refusal = a.err
+		}
+		clock.Sleep(ctx, poll/2+rand.N(poll/2))
+	}
+	if refusal != nil {
+		return &Error{Pipeline: p.name, Reason: &waitError{check.Ended(ctx), refusal}}
+	}
+	return &Error{Pipeline: p.name, Reason: check.Ended(ctx)}
+}

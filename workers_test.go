@@ -1,0 +1,161 @@
+package seawall_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/fake"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/seawallsql"
+)
+
+var withAndWithoutABreaker = map[string]func() seawall.Config{
+	"Defaults": seawall.Defaults,
+	"no breaker": func() seawall.Config {
+		cfg := seawall.Defaults()
+		cfg.Breaker = seawallsql.Defaults().Breaker
+		return cfg
+	},
+}
+
+func TestWaitingWorkersRideOutAnOutage(t *testing.T) {
+	const workers, takes = 50, 100 * ms
+	for name, cfg := range withAndWithoutABreaker {
+		for _, outage := range []time.Duration{250 * ms, 89 * time.Second, 90 * time.Second, 91 * time.Second} {
+			inVirtualTime(t, fmt.Sprint(name, " ", outage), func(t *testing.T, waits context.Context) {
+				s, server := newSubject(t, cfg()), newWorkerPool(1000, exponential(takes))
+				batch := workOff(workers, 6000, func(int) error { return s.run(waits, server.call) })
+				time.Sleep(3 * time.Second)
+				attempts := server.outage(outage)
+				time.Sleep(5 * time.Second)
+				assert.EqualValues(t, workers, server.inside.Load(), "at full speed")
+				lost := batch()
+				assert.LessOrEqual(t, lost, 10)
+				assert.Less(t, float64(attempts), 2*workers+outage.Seconds())
+				t.Log(attempts, "attempts in the outage;", lost, "lost")
+			})
+		}
+	}
+}
+
+func TestWaitersReturnByDegrees(t *testing.T) {
+	inVirtualTime(t, "after a kill switch", func(t *testing.T, waits context.Context) {
+		s, server := newSubject(t, seawall.Defaults()), newWorkerPool(1000, always(100*ms))
+		batch := workOff(100, 4000, func(int) error { return s.run(waits, server.call) })
+		time.Sleep(2 * time.Second)
+		s.Disable("migration")
+		time.Sleep(time.Minute)
+		assert.Equal(t, 100, s.Snapshot().Waiting)
+		s.Enable()
+		for server.inside.Load() == 0 {
+			time.Sleep(10 * ms)
+		}
+		assert.LessOrEqual(t, server.inside.Load(), int64(8))
+		time.Sleep(650 * ms)
+		assert.Zero(t, s.Snapshot().Waiting)
+		assert.Zero(t, batch())
+	})
+}
+
+// The broker puts a message back at the front, which is the harder case.
+func TestAConsumerThatAllowsFiveDeliveriesLosesNothing(t *testing.T) {
+	for name, cfg := range withAndWithoutABreaker {
+		for _, c := range []struct {
+			workers int
+			outage  time.Duration
+		}{{10, time.Minute}, {10, time.Hour}, {50, time.Hour}} {
+			inVirtualTime(t, fmt.Sprint(name, c), func(t *testing.T, waits context.Context) {
+				s, server := newSubject(t, cfg()), newWorkerPool(1000, always(20*ms))
+				batch := workOff(c.workers, 5000, func(int) (err error) {
+					for range 5 {
+						if err = s.run(waits, server.call); err == nil {
+							break
+						}
+					}
+					return err
+				})
+				time.Sleep(time.Second)
+				t.Log(server.outage(c.outage), "attempts in the outage")
+				assert.Zero(t, batch())
+			})
+		}
+	}
+}
+
+func TestWaitersResumeWhenAnotherCallerFindsTheDependencyWell(t *testing.T) {
+	inVirtualTime(t, "no breaker", func(t *testing.T, waits context.Context) {
+		s, server := newSubject(t, withAndWithoutABreaker["no breaker"]()), newWorkerPool(10, always(ms))
+		server.down.Store(true)
+		batch := workOff(100, 100, func(int) error { return s.run(waits, server.call) })
+		server.outage(20 * time.Minute)
+		start := time.Now()
+		require.NoError(t, s.run.Call(server.call))
+		assert.Zero(t, batch())
+		assert.Less(t, time.Since(start), time.Second)
+	})
+}
+
+func TestTenThousandWaitingCallsDoNotFloodAServer(t *testing.T) {
+	for name, c := range map[string]struct {
+		takes   func(*rand.Rand) time.Duration
+		rejects error
+	}{
+		"that queues":  {takes: always(200 * ms)},
+		"that is slow": {takes: exponential(500 * ms)},
+		"that rejects": {takes: always(200 * ms), rejects: fake.ErrDown},
+		"that sheds":   {takes: exponential(200 * ms), rejects: policy.Shed(fake.ErrDown)},
+	} {
+		inVirtualTime(t, name, func(t *testing.T, waits context.Context) {
+			s, server, start := newSubject(t, seawall.Defaults()), newWorkerPool(50, c.takes), time.Now()
+			server.rejects = c.rejects
+			var lost atomic.Int64
+			var calls sync.WaitGroup
+			for range 10_000 {
+				calls.Go(func() {
+					if s.run(waits, server.call) != nil {
+						lost.Add(1)
+					}
+				})
+			}
+			calls.Wait()
+			assert.Zero(t, lost.Load())
+			assert.LessOrEqual(t, server.peak, int64(200))
+			assert.Greater(t, server.use(start), 0.9)
+		})
+	}
+}
+
+func TestWaitingHardlySlowsWorkersOnADependencyThatWorks(t *testing.T) {
+	for name, c := range map[string]struct {
+		takes    func(r *rand.Rand, since time.Duration) time.Duration
+		failRate float64
+	}{
+		"half are cache hits": {takes: func(r *rand.Rand, _ time.Duration) time.Duration { return ms + time.Duration(r.IntN(2))*100*ms }},
+		"it becomes 50 times slower": {takes: func(_ *rand.Rand, since time.Duration) time.Duration {
+			return 12*ms + min(since/(300*ms), 1)*650*ms
+		}},
+		"a tenth fail": {takes: func(*rand.Rand, time.Duration) time.Duration { return 100 * ms }, failRate: 0.1},
+	} {
+		inVirtualTime(t, name, func(t *testing.T, waits context.Context) {
+			took := func(ctx context.Context) float64 {
+				s, began := newSubject(t, seawall.Defaults()), time.Now()
+				server := newWorkerPool(1000, func(r *rand.Rand) time.Duration { return c.takes(r, time.Since(began)) })
+				server.failRate = c.failRate
+				workOff(50, 8000, func(int) error { return s.run(ctx, server.call) })()
+				return time.Since(began).Seconds()
+			}
+			ratio := took(waits) / took(t.Context())
+			t.Logf("%.2f times as long", ratio)
+			assert.Less(t, ratio, 1.2)
+		})
+	}
+}
