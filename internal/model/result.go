@@ -24,6 +24,8 @@ type Result struct {
 	Recovery float64
 	// P50 and P99 are the latency, in milliseconds, of the calls that succeeded.
 	P50, P99 float64
+	// Wait is the 99th percentile, in milliseconds, of every call, failed or not.
+	Wait float64
 	// Seconds is the whole run, second by second.
 	Seconds []Second
 	// Plain is what plain retries made of the same run, if the dependency is healthy.
@@ -40,7 +42,7 @@ type Second struct {
 
 func measure(s *Scenario, calls []userCall, attempts []time.Duration) Result {
 	var all, critical tally
-	var latencies []time.Duration
+	var latencies, waits []time.Duration
 	var answers, load float64
 	seconds := make([]Second, (s.end()+time.Second-1)/time.Second)
 	for _, call := range calls {
@@ -50,6 +52,7 @@ func measure(s *Scenario, calls []userCall, attempts []time.Duration) Result {
 		seconds[call.start/time.Second].Calls++
 		if s.inFault(call.start) {
 			all.add(call.ok)
+			waits = append(waits, call.end-call.start)
 			if call.critical {
 				critical.add(call.ok)
 			}
@@ -77,6 +80,7 @@ func measure(s *Scenario, calls []userCall, attempts []time.Duration) Result {
 		}
 	}
 	slices.Sort(latencies)
+	slices.Sort(waits)
 	return Result{
 		Success:         all.percent(),
 		CriticalSuccess: critical.percent(),
@@ -86,6 +90,7 @@ func measure(s *Scenario, calls []userCall, attempts []time.Duration) Result {
 		Recovery:        recovery(seconds[s.faultEnd()/time.Second:]),
 		P50:             milliseconds(latencies, 0.5),
 		P99:             milliseconds(latencies, 0.99),
+		Wait:            milliseconds(waits, 0.99),
 		Seconds:         seconds,
 	}
 }
@@ -103,13 +108,16 @@ func (t *tally) percent() float64 { return 100 * t.succeeded / t.calls }
 
 func recovery(aftermath []Second) float64 {
 	const needed = 5
-	good := 0
+	good, from := 0, 0
 	for i, second := range aftermath {
-		if good++; 100*second.Succeeded < 95*second.Calls {
-			good = 0
-		}
-		if good == needed {
-			return float64(i + 1 - needed)
+		switch {
+		case second.Calls == 0: // It shows nothing.
+		case 100*second.Succeeded < 95*second.Calls:
+			good, from = 0, i+1
+		default:
+			if good++; good == needed {
+				return float64(from)
+			}
 		}
 	}
 	return math.Inf(1)
