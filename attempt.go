@@ -114,7 +114,7 @@ func (c *call) judge(a *attempt, err error) {
 	if err == nil {
 		a.result.Outcome = policy.Succeeded
 		// A second reading of the clock is much of what a success costs.
-		if !c.holds && (c.timesAll || c.waits || c.pipeline.sampler.Due()) {
+		if !c.holds && (c.timesAll || c.waits || c.pipeline.sampler.DueAt(a.start)) {
 			a.result.Latency = clock.Latency(a.start)
 		}
 		return
@@ -182,25 +182,25 @@ func (a *attempt) measure(result *policy.Result) {
 
 // giveBack releases the permits in the order of the gates, so that whoever takes
 // the bulkhead's slot sees if the breaker opened.
-func (a *attempt) giveBack(result *policy.Result) {
-	held := &a.permits
+func (a *attempt) giveBack(result *policy.Result) { a.giveBackFrom(0, result) }
+
+func (a *attempt) giveBackFrom(i int, result *policy.Result) {
+	gates := a.plan.gates[:a.permits.count]
 	defer func() {
-		if held.released < held.count { // A gate panicked.
-			a.giveBack(result)
+		if i < len(gates) { // That gate panicked.
+			a.giveBackFrom(i+1, result)
 		}
 	}()
-	for held.released < held.count {
-		i := held.released
-		held.released++
-		a.plan.gates[i].Release(*held.at(i), *result)
+	for ; i < len(gates); i++ {
+		gates[i].Release(*a.permits.at(i), *result)
 	}
 }
 
 // permits is a list, with one for each gate passed, whose first few cost no allocation.
 type permits struct {
-	first           [4]policy.Permit
-	rest            []policy.Permit
-	count, released int
+	first [4]policy.Permit
+	rest  []policy.Permit
+	count int
 }
 
 func (p *permits) add(permit policy.Permit) {

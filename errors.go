@@ -73,6 +73,14 @@ func (e *Error) Unwrap() []error {
 
 // Timeout reports whether a deadline passed, for callers that ask as of a net.Error.
 func (e *Error) Timeout() bool {
-	var inner interface{ Timeout() bool }
-	return errors.Is(e, context.DeadlineExceeded) || errors.As(e.Err, &inner) && inner.Timeout()
+	if errors.Is(e.Reason, context.DeadlineExceeded) || errors.Is(e.Err, context.DeadlineExceeded) {
+		return true
+	}
+	inner, ok := errors.AsType[timeoutError](e.Err)
+	return ok && inner.Timeout()
+}
+
+type timeoutError interface {
+	error
+	Timeout() bool
 }

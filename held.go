@@ -7,6 +7,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -26,7 +27,7 @@ type Attempt struct {
 	kept     bool
 	released bool
 	finished bool               // Its context has ended.
-	after    func()             // Takes the place of the timeouts; see After.
+	after    func()             // Takes the place of the timeouts; see callAfter.
 	endRace  context.CancelFunc // Set if the attempt was hedged.
 }
 
@@ -160,10 +161,10 @@ func (a *Attempt) Cancel(cause error) {
 	}
 }
 
-// After calls f on another goroutine after d, unless Release or another After
-// comes first. It is for a limit of your own on the lasting work, and borrows
-// the timer of the timeouts, so call it only once Hold has returned.
-func (a *Attempt) After(d time.Duration, f func()) {
+func init() { steps.After = func(a any, d time.Duration, f func()) { a.(*Attempt).callAfter(d, f) } }
+
+// callAfter is [steps.After].
+func (a *Attempt) callAfter(d time.Duration, f func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch a.after = f; {

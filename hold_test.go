@@ -15,6 +15,7 @@ import (
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/internal/fake"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"
@@ -265,14 +266,14 @@ func TestAfterRunsOnceItsTimeHasComeUnlessReleased(t *testing.T) {
 
 			start, ran := time.Now(), make(chan time.Duration, 3)
 			note := func() { ran <- time.Since(start) }
-			attempt.After(time.Minute, note)
-			attempt.After(time.Hour, note)
+			steps.After(attempt, time.Minute, note)
+			steps.After(attempt, time.Hour, note)
 			assert.Equal(t, time.Hour, <-ran)
 			require.NoError(t, ctx.Err())
 
-			attempt.After(time.Minute, note)
+			steps.After(attempt, time.Minute, note)
 			attempt.Release(nil)
-			attempt.After(time.Second, note)
+			steps.After(attempt, time.Second, note)
 			time.Sleep(time.Hour)
 			assert.Empty(t, ran)
 		})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/timeout"
 )
 
@@ -58,7 +59,7 @@ func (b *body) start(caller context.Context) {
 
 // lookIn needs mu.
 func (b *body) lookIn(d time.Duration) {
-	b.attempt.After(d, b.look)
+	steps.After(b.attempt, d, b.look)
 	b.armed = true
 }
 

@@ -73,11 +73,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 type Sampler struct{ seen atomic.Uint32 }
 
 // Due reports whether to time this attempt.
-func (s *Sampler) Due() bool {
-	const period = 32
-	if s.seen.Load() < period {
-		s.seen.Add(1)
-		return true
-	}
-	return rand.Uint32()%period == 0
+func (s *Sampler) Due() bool { return s.isNew() || rand.Uint32()%samplePeriod == 0 }
+
+// DueAt is Due for a caller who has read the clock, whose hash is cheaper than a random number.
+func (s *Sampler) DueAt(now Instant) bool {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	return s.isNew() || uint64(now)*goldenRatio < math.MaxUint64/samplePeriod
 }
+
+const samplePeriod = 32
+
+func (s *Sampler) isNew() bool { return s.seen.Load() < samplePeriod && s.seen.Add(1) > 0 }

@@ -26,6 +26,11 @@ var (
 	OfBulkhead func(any) Bulkhead
 )
 
+// After calls f on another goroutine after d, unless the release of attempt, a
+// *seawall.Attempt, or another After comes first. It reuses the timer of the
+// timeouts, so call it only once Hold has returned. The root package sets it.
+var After func(attempt any, d time.Duration, f func())
+
 // Breaker is the steps of a *breaker.Breaker.
 type Breaker interface {
 	Gate
