@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 )
@@ -78,7 +79,7 @@ func TestALargeCostKeepsItsPlaceInTheQueue(t *testing.T) {
 func TestACostAboveALeaseIsRepaid(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, ratelimit.Config{Rate: 1000, MaxWait: time.Hour})
-		l.SetLease(ratelimit.Lease{Rate: 100, Burst: 100})
+		steps.OfLimiter(l).SetLease(100, 100)
 		large := ratelimit.WithCost(t.Context(), 500)
 		assert.Equal(t, 1, drain(large, l))
 		second, third := enqueue(large, l), enqueue(large, l)

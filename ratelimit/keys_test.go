@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/ratelimit"
 )
 
@@ -104,7 +105,7 @@ func TestLowerKeyBurstReachesKnownKeysAndALeaseDoesNot(t *testing.T) {
 		l := newLimiter(t, ratelimit.Config{KeyRate: 5})
 		drain(as("a"), l)
 		require.NoError(t, l.Update(ratelimit.Config{KeyRate: 5, KeyBurst: 2}))
-		l.SetLease(ratelimit.Lease{Rate: 0.001, Burst: 1})
+		steps.OfLimiter(l).SetLease(0.001, 1)
 		time.Sleep(time.Minute)
 		assert.Equal(t, 2, drain(as("a"), l))
 	})

@@ -7,29 +7,24 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// A Lease is one process's part of a Rate and Burst that several share. It is
-// for packages that coordinate a fleet, such as seawallredis.
+// A Lease is one process's part of a Rate and Burst that several share. A fleet
+// sets it; see seawallredis.
 type Lease struct {
 	Rate  float64
 	Burst int
 }
 
-// SetLease holds the Limiter to lease, or to its Config where that is lower,
-// until the next SetLease. A field that is not positive sets no bound, so the
-// zero Lease ends the sharing. Limits on keys are not affected.
-func (l *Limiter) SetLease(lease Lease) {
+func (l asSteps) SetLease(rate float64, burst int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.lease = lease
+	l.lease = Lease{rate, burst}
 	if l.config.Rate > 0 {
-		perSecond, burst := l.inForce()
-		l.overall.tune(clock.Now(), perSecond, burst, l.refuseOverall)
+		rate, burst = l.inForce()
+		l.overall.tune(clock.Now(), rate, burst, l.refuseOverall)
 	}
 }
 
-// Grant adds n tokens that other processes have given up, as far as the burst in
-// force has room.
-func (l *Limiter) Grant(n int) {
+func (l asSteps) Grant(n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.config.Rate > 0 && n > 0 {

@@ -292,7 +292,7 @@ func TestLeaseLowersTheLimitUntilItEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := ratelimit.Config{Rate: 100}
 		l := newLimiter(t, config)
-		l.SetLease(ratelimit.Lease{Rate: 0.01, Burst: 2})
+		steps.OfLimiter(l).SetLease(0.01, 2)
 		require.NoError(t, l.Update(config))
 		assert.Equal(t, 2, drain(t.Context(), l))
 		time.Sleep(time.Second)
@@ -300,7 +300,7 @@ func TestLeaseLowersTheLimitUntilItEnds(t *testing.T) {
 		assert.InDelta(t, 1, retryAfter(err).Seconds(), 0.1)
 
 		for _, lease := range []ratelimit.Lease{{Rate: 1000, Burst: 1000}, {}, {Rate: math.NaN(), Burst: -1}} {
-			l.SetLease(lease)
+			steps.OfLimiter(l).SetLease(lease.Rate, lease.Burst)
 			time.Sleep(5 * time.Second)
 			assert.Equal(t, 100, drain(t.Context(), l))
 			time.Sleep(100 * time.Millisecond)

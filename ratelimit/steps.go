@@ -8,9 +8,9 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-func init() { steps.OfLimiter = func(l any) steps.Gate { return asSteps{l.(*Limiter)} } }
+func init() { steps.OfLimiter = func(l any) steps.Limiter { return asSteps{l.(*Limiter)} } }
 
-// asSteps implements [steps.Gate].
+// asSteps implements [steps.Limiter].
 type asSteps struct{ *Limiter }
 
 func (l asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, error) {

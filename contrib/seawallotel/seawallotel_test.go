@@ -26,6 +26,7 @@ import (
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/hedge"
 	"github.com/seawall-go/seawall/internal/fake"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/retry"
 )
@@ -168,7 +169,7 @@ func TestLimitsQueueAndFleetShow(t *testing.T) {
 		cfg := seawall.Defaults()
 		cfg.Bulkhead, cfg.RateLimit = &bulkhead.Config{MaxConcurrent: 2, MaxQueue: 1}, &ratelimit.Config{Rate: 100}
 		s := instrumented(t, cfg)
-		s.billing.RateLimiter().SetLease(ratelimit.Lease{Rate: 25, Burst: 5})
+		steps.OfLimiter(s.billing.RateLimiter()).SetLease(25, 5)
 		s.pipelines.SetFleet(func() seawall.FleetStatus {
 			return seawall.FleetStatus{Instances: 4, LastContact: time.Now().Add(-time.Minute)}
 		})

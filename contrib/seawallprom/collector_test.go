@@ -26,6 +26,7 @@ import (
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/hedge"
 	"github.com/seawall-go/seawall/internal/fake"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/retry"
 )
@@ -140,7 +141,7 @@ func TestLimitsAndFleetShow(t *testing.T) {
 		seawall_fleet_last_contact_timestamp_seconds 1000`)
 
 	p, _ := pipelines.Get("billing")
-	p.RateLimiter().SetLease(ratelimit.Lease{Rate: 25, Burst: 5})
+	steps.OfLimiter(p.RateLimiter()).SetLease(25, 5)
 	assertLines(t, scrape(t, pipelines), `seawall_rate_limit_per_second{pipeline="billing"} 25`)
 }
 

@@ -15,8 +15,9 @@ type FallbackUse struct {
 }
 
 // Degraded counts a fallback's answer in the Pipeline that returned failure, if
-// one did. The root package sets it.
-var Degraded = func(_ context.Context, failure, cause error, age time.Duration) {}
+// one did. Its arguments are the context, failure, and the Cause and Age of the
+// answer. The root package sets it.
+var Degraded = func(context.Context, error, error, time.Duration) {}
 
 // A FallbackScope is the context of a function that has a fallback. It tells the
 // Pipelines that the function calls, and holds back their reports of a shed call

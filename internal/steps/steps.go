@@ -22,7 +22,7 @@ var (
 	OfRetrier  func(any) Retrier
 	OfHedger   func(any) Hedger
 	OfBreaker  func(any) Breaker
-	OfLimiter  func(any) Gate
+	OfLimiter  func(any) Limiter
 	OfBulkhead func(any) Bulkhead
 )
 
@@ -51,6 +51,18 @@ type Breaker interface {
 	// Recover closes the breaker on a fleet's evidence, as a probe would. Unlike
 	// Reset, it leaves a forced breaker open, and keeps what was learned.
 	Recover(reason string)
+}
+
+// Limiter is the steps of a *ratelimit.Limiter.
+type Limiter interface {
+	Gate
+	// SetLease holds the limiter to its part of a fleet's rate and burst, or to its
+	// Config where that is lower. A value that is not positive sets no bound, so two
+	// zeros end the sharing. Limits on keys are not affected.
+	SetLease(rate float64, burst int)
+	// Grant adds n tokens that other processes have given up, as far as the burst in
+	// force has room.
+	Grant(n int)
 }
 
 // Bulkhead is the steps of a *bulkhead.Bulkhead.
