@@ -55,7 +55,7 @@ scenarios:
 
 # These tests skip themselves under -race, which would make them take many minutes.
 floors:
-	cd bench && go test -count 1 ./scenario
+	cd bench && go test -count 1 ./scenario ./replicas
 
 # This one also needs wrk.
 overload:

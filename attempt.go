@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/balance"
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
@@ -25,6 +26,7 @@ type attempt struct {
 	deadline deadline.Deadline
 	permits  permits
 	turn     *waiting.Turn // Set for a call that waits.
+	pick     balance.Pick  // Its member, if the call has a replica.Set.
 	isHedge  bool
 	adapts   bool // The adaptive timeout measures it.
 
@@ -114,7 +116,7 @@ func (c *call) judge(a *attempt, err error) {
 	if err == nil {
 		a.result.Outcome = policy.Succeeded
 		// A second reading of the clock is much of what a success costs.
-		if !c.holds && (c.timesAll || c.waits || c.pipeline.sampler.DueAt(a.start)) {
+		if !c.holds && (c.timesAll || c.waits || c.set != nil || c.pipeline.sampler.DueAt(a.start)) {
 			a.result.Latency = clock.Latency(a.start)
 		}
 		return
@@ -138,6 +140,9 @@ func (a *attempt) finish() {
 func (a *attempt) answered(latency time.Duration) {
 	result := policy.Result{Latency: latency}
 	a.measure(&result)
+	if a.pick.Member != nil {
+		a.pick.Answered(result, a.start)
+	}
 	for i := range a.permits.count {
 		permit := a.permits.at(i)
 		*permit = a.plan.gates[i].Answered(*permit, result)
@@ -153,6 +158,11 @@ func (a *attempt) release(result *policy.Result) {
 	a.plan.pipeline.counters.attempts[result.Outcome].Add(1)
 	if a.turn != nil && !result.Answered {
 		defer a.turn.Done(*result) // Last, so that the next in the queue finds the permits free.
+	}
+	if a.pick.Member != nil && a.pick.Release(*result, a.start) {
+		// One member's failure says nothing of the dependency.
+		a.giveBack(&policy.Result{Outcome: policy.Ignored, Attempt: a.number, Answered: result.Answered})
+		return
 	}
 	a.giveBack(result)
 }

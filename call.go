@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/balance"
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
@@ -26,10 +27,14 @@ type call struct {
 	ownDeadline    bool
 	hasFallback    bool
 	isFallback     bool
-	onlyAsks       bool // It is Ready, and runs nothing.
-	waits          bool // See policy.WithWaiting. Such a call is never hedged.
+	onlyAsks       bool         // It is Ready, and runs nothing.
+	waits          bool         // See policy.WithWaiting. Such a call is never hedged.
+	set            *balance.Set // Nil except in DoOn and its like.
+
+	tried balance.Tried
 
 	// These belong to the caller's goroutine.
+	lostProbe bool // The latest attempt probed a failing member, and another is well.
 	maybeSent bool
 	now       clock.Instant
 	attempts  int           // How many ran.
@@ -87,7 +92,9 @@ func (c *call) note(ctx context.Context, a *attempt) {
 	if a.gained > 0 && a.result.Retryable() { // Then no hedge is left to read it.
 		c.deadlines.End = c.deadlines.End.Later(a.gained, c.deadlines.Latest)
 	}
-	c.attempts++
+	if c.attempts++; c.set != nil {
+		c.noteMember(a)
+	}
 	c.maybeSent = c.maybeSent || !a.result.Unsent
 	if outcome := a.result.Outcome; outcome == policy.Canceled || outcome == policy.Expired {
 		c.reason, c.err = check.Parting(ctx, c.err, a.err)
@@ -122,6 +129,9 @@ func refusalOf(retryErr error) policy.Refusal {
 
 // backOff holds no permit while it waits, and reports whether the caller is still there.
 func (c *call) backOff(ctx context.Context) bool {
+	if c.lostProbe {
+		c.wait = 0
+	}
 	c.pipeline.counters.retries.Add(1)
 	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRetry, Attempt: c.attempts, Outcome: c.result.Outcome, Delay: c.wait, Err: c.err})
 	if c.waits {

@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/internal/balance"
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
@@ -29,6 +30,7 @@ type Pipeline struct {
 	plan     atomic.Pointer[plan]
 	off      atomic.Pointer[disabledError]
 	registry atomic.Pointer[Registry]
+	set      atomic.Pointer[balance.Set] // The one that it was last used with.
 	sampler  clock.Sampler
 
 	mu      sync.Mutex

@@ -22,18 +22,21 @@ func DoHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context) 
 	if fn == nil {
 		return *new(T), check.ErrNilFunc
 	}
-	value, _, err := hedged(ctx, new(call), p, func(ctx context.Context, _ *Attempt) (T, error) { return fn(ctx) }, opts)
+	value, _, err := hedged(ctx, new(call), p, func(ctx context.Context, _ *Attempt, _ any) (T, error) { return fn(ctx) }, opts)
 	return value, err
 }
 
 // HoldHedged is [Hold] with the hedging of [DoHedged].
 func HoldHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context, *Attempt) (T, error), opts ...CallOption) (T, *Attempt, error) {
-	return hedged(ctx, &call{holds: true}, p, fn, opts)
+	if fn == nil {
+		return *new(T), nil, check.ErrNilFunc
+	}
+	return hedged(ctx, &call{holds: true}, p, func(ctx context.Context, a *Attempt, _ any) (T, error) { return fn(ctx, a) }, opts)
 }
 
-// hedged is apart from Hold because its goroutines move fn and c to the heap.
-func hedged[T any](ctx context.Context, c *call, p *Pipeline, fn func(context.Context, *Attempt) (T, error), opts []CallOption) (none T, _ *Attempt, _ error) {
-	discard, err := beginWithDiscard[T](ctx, c, p, fn == nil, opts)
+// hedged is apart from unhedged because its goroutines move fn and c to the heap.
+func hedged[T any](ctx context.Context, c *call, p *Pipeline, fn work[T], opts []CallOption) (none T, _ *Attempt, _ error) {
+	discard, err := beginWithDiscard[T](ctx, c, p, opts)
 	if err != nil {
 		return none, nil, err
 	}
@@ -49,7 +52,7 @@ func hedged[T any](ctx context.Context, c *call, p *Pipeline, fn func(context.Co
 }
 
 // raceAttempts runs an attempt and its hedges, and returns the best.
-func raceAttempts[T any](ctx context.Context, c *call, fn func(context.Context, *Attempt) (T, error), discard func(T)) attemptOf[T] {
+func raceAttempts[T any](ctx context.Context, c *call, fn work[T], discard func(T)) attemptOf[T] {
 	start, before := c.now, c.attempts
 	var ran atomic.Int64
 	delay, most := c.hedger.Next()

@@ -15,16 +15,26 @@ import (
 // The timeouts end when fn returns. A context's deadline cannot be disarmed, so
 // fn's context shows only the caller's: ours are in [Attempt.Deadline], and end
 // the context by cancelling it with the cause timeout.ErrExceeded.
-func Hold[T any](ctx context.Context, p *Pipeline, fn func(context.Context, *Attempt) (T, error), opts ...CallOption) (none T, _ *Attempt, _ error) {
-	c := call{holds: true}
-	discard, err := beginWithDiscard[T](ctx, &c, p, fn == nil, opts)
+func Hold[T any](ctx context.Context, p *Pipeline, fn func(context.Context, *Attempt) (T, error), opts ...CallOption) (T, *Attempt, error) {
+	if fn == nil {
+		return *new(T), nil, check.ErrNilFunc
+	}
+	return unhedged(ctx, &call{holds: true}, p, func(ctx context.Context, a *Attempt, _ any) (T, error) { return fn(ctx, a) }, opts)
+}
+
+// work is a user's function in its widest form. The Attempt is nil unless the
+// call holds, and the member unless it has a replica.Set.
+type work[T any] func(ctx context.Context, a *Attempt, member any) (T, error)
+
+func unhedged[T any](ctx context.Context, c *call, p *Pipeline, fn work[T], opts []CallOption) (none T, _ *Attempt, _ error) {
+	discard, err := beginWithDiscard[T](ctx, c, p, opts)
 	if err != nil {
 		return none, nil, err
 	}
 	var a attemptOf[T]
 	err = c.loop(ctx, &a.attempt, func() {
 		if c.admit(ctx, &a.attempt, c.attempts+1, c.now) {
-			a.execute(&c, fn)
+			a.execute(c, fn)
 		}
 	}, func() { a.discard(discard) })
 	return a.value, a.held, err
@@ -37,10 +47,11 @@ type attemptOf[T any] struct {
 	value T
 }
 
-func (a *attemptOf[T]) execute(c *call, fn func(context.Context, *Attempt) (T, error)) {
+func (a *attemptOf[T]) execute(c *call, fn work[T]) {
 	var value T
+	member := c.choose(&a.attempt)
 	c.execute(&a.attempt, func(ctx context.Context) (err error) {
-		value, err = fn(ctx, a.held)
+		value, err = fn(ctx, a.held, member)
 		return err
 	})
 	if a.hasValue() {
@@ -60,7 +71,7 @@ func (a *attemptOf[T]) discard(release func(T)) {
 }
 
 // beginWithDiscard is begin, and also returns the function given to [Discard], if any.
-func beginWithDiscard[T any](ctx context.Context, c *call, p *Pipeline, fnIsNil bool, opts []CallOption) (discard func(T), _ error) {
+func beginWithDiscard[T any](ctx context.Context, c *call, p *Pipeline, opts []CallOption) (discard func(T), _ error) {
 	for i := range opts {
 		if given := opts[i].discard; given != nil && discard == nil {
 			if discard, _ = given.(func(T)); discard == nil {
@@ -68,5 +79,5 @@ func beginWithDiscard[T any](ctx context.Context, c *call, p *Pipeline, fnIsNil 
 			}
 		}
 	}
-	return discard, c.begin(ctx, p, fnIsNil, opts)
+	return discard, c.begin(ctx, p, false, opts)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/replica"
 )
 
 const summaryEvery = 10 * time.Second
@@ -33,17 +34,20 @@ type eventLog struct {
 }
 
 type tally struct {
-	counts [policy.EventShedding + 1]int
+	counts [policy.EventMember + 1]int
 	dueAt  clock.Instant
 	// Lines of each sort since dueAt last passed.
-	openings, limits, panics int
-	loggedOpen, loggedLimit  bool
+	openings, limits, panics, members int
+	loggedOpen, loggedLimit           bool
 	// unlogged is the opening that began an outage for which no line was left.
 	unlogged *policy.Event
 }
 
 // A policy that flaps, or a function that panics, gets this many lines between summaries.
 const maxRepeats = 3
+
+// The members of a replica.Set get this many between them.
+const maxMemberLines = 20
 
 func (l *eventLog) observe(ctx context.Context, e policy.Event) {
 	switch e.Kind {
@@ -78,7 +82,7 @@ func (l *eventLog) count(e policy.Event) (lines []logLine) {
 	now := clock.Now()
 	isDue := now >= t.dueAt
 	if isDue {
-		t.dueAt, t.openings, t.limits, t.panics = now.Add(summaryEvery), 0, 0, 0
+		t.dueAt, t.openings, t.limits, t.panics, t.members = now.Add(summaryEvery), 0, 0, 0, 0
 		if t.unlogged != nil {
 			lines = t.news(*t.unlogged)
 		}
@@ -129,6 +133,14 @@ func (t *tally) news(e policy.Event) []logLine {
 		if t.loggedLimit {
 			t.loggedLimit = false
 			return limitLine(e)
+		}
+	case policy.EventMember:
+		level := slog.LevelWarn
+		if e.Reason == replica.Healthy.String() || e.Reason == replica.Returning.String() {
+			level = slog.LevelInfo
+		}
+		if t.members++; t.members <= maxMemberLines {
+			return []logLine{{level, "seawall: member changed state", []slog.Attr{slog.String("member", e.Member), slog.String("state", e.Reason)}}}
 		}
 	case policy.EventPanic:
 		if t.panics++; t.panics <= maxRepeats {

@@ -10,6 +10,7 @@ import (
 	"github.com/seawall-go/seawall/internal/latency"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/replica"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -55,6 +56,8 @@ type Snapshot struct {
 	Breaker   *breaker.Snapshot
 	RateLimit *ratelimit.Snapshot
 	Bulkhead  *bulkhead.Snapshot
+	// Replicas is the Set that the Pipeline was last used with, or nil.
+	Replicas *replica.Snapshot
 	// Latency is nil unless it is measured; see [Config].
 	Latency *Latency
 }
@@ -101,6 +104,7 @@ func (p *Pipeline) Snapshot() Snapshot {
 		Breaker:   snapshotOf(plan.breaker, (*breaker.Breaker).Snapshot),
 		RateLimit: snapshotOf(plan.limiter, (*ratelimit.Limiter).Snapshot),
 		Bulkhead:  snapshotOf(plan.bulkhead, (*bulkhead.Bulkhead).Snapshot),
+		Replicas:  snapshotOf((*replica.Set[any])(p.set.Load()), (*replica.Set[any]).Snapshot),
 		Latency:   snapshotOf(plan.latency, latencyOf),
 	}
 	s.RefusedRetries, s.SettingsChanged = c.refusedRetries.Load(), valueOf(p.changed.Load())

@@ -27,6 +27,8 @@ type Event struct {
 	Delay   time.Duration
 	// Baseline and Target are an adaptive bulkhead's latencies.
 	Baseline, Target time.Duration
+	// Member is the name of a member of a replica.Set.
+	Member string
 	// Reason says in a few words why a state changed.
 	Reason string
 	// Err may hold whatever your function put in its error, secrets included.
@@ -53,12 +55,13 @@ const (
 	EventUnlimited                   // The adaptive bulkhead lifted its limit, for Reason. These three set Baseline and Target.
 	EventWatching                    // It began to limit attempts, for Reason.
 	EventShedding                    // It began to refuse calls at once, for Reason.
+	EventMember                      // Member, of a replica.Set, has a new state, whose name is in Reason.
 )
 
 var eventNames = [...]string{
 	"retry", "hedge", "refusal", "failure", "fallback", "panic",
 	"opened", "half_opened", "closed", "disabled", "enabled", "updated",
-	"unlimited", "watching", "shedding",
+	"unlimited", "watching", "shedding", "member",
 }
 
 // String returns a lower-case name that is fit for a metric's label.

@@ -52,24 +52,29 @@ type exchange struct {
 
 var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTripper returned neither a response nor an error"))
 
-func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, error) {
+// attemptAt sends the request to base or, if that is nil, to its own URL.
+func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt) (*exchange, error) {
 	c.attempts.Add(1)
 	t, x := c.transport, new(exchange)
 	x.req = *c.req.WithContext(x.progress.watch(ctx, c, a))
 	req := &x.req
 	x.url = *req.URL // Many a base changes these two, though it should not.
 	req.URL, req.Header = &x.url, c.headerFor(x, a)
+	if base != nil {
+		rebase(req, base)
+	}
 
 	loan, err := c.upload.lend(req)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.prepare(req); err != nil {
+	if err := t.prepare(req, c.req); err != nil {
 		return nil, c.upload.settle(loan, c.unsent(scrub(classifyError(err), req.Header)), true)
 	}
 	reportProgress(req, a)
 
 	if c.once {
+		t.failed.closeAfter(req)
 		x.resp, err = t.sendOnce(req, &x.progress)
 	} else {
 		x.resp, err = t.send(req)
@@ -106,6 +111,7 @@ func (c *call) answered(x *exchange, a *seawall.Attempt) (*exchange, error) {
 	if err == nil {
 		return x, nil
 	}
+	t.leaveIfFailing(c, x, err)
 	if unknown := c.unknownOutcome(x); unknown != nil {
 		x.discard()
 		return nil, unknown
@@ -147,12 +153,12 @@ func (c *call) headerFor(x *exchange, a *seawall.Attempt) http.Header {
 }
 
 // prepare closes the body if the request will go no further, as the base would have.
-func (t *Transport) prepare(req *http.Request) error {
+func (t *Transport) prepare(req, original *http.Request) error {
 	if t.Prepare == nil {
 		return nil
 	}
 	var err error
-	if leftItsHost(req) {
+	if leftItsHost(original) {
 		err = t.Prepare(withoutEffect(req)) // It may still refuse the request.
 	} else {
 		req.Header = req.Header.Clone()

@@ -53,6 +53,7 @@ func (p *progress) watch(ctx context.Context, c *call, a *seawall.Attempt) conte
 	t := c.transport
 	watchesWrites := c.once && (c.upload.getBody != nil || t.Prepare != nil) // Prepare may add a GetBody.
 	p.attempt = a
+	mayRedial := !c.once
 	if c.once || !onlyReads(c.req) || t.ConnectTimeout > 0 {
 		p.trace.GetConn = func(string) {
 			p.mu.Lock()
@@ -65,6 +66,9 @@ func (p *progress) watch(ctx context.Context, c *call, a *seawall.Attempt) conte
 		p.reused.Store(got.Reused)
 		if p.conns.Add(1); !got.Reused && p.newConns.Add(1) > 1+mostReplays {
 			a.Cancel(errReplayLoop)
+		}
+		if got.Reused && mayRedial {
+			t.failed.closeIfFailed(got.Conn)
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()

@@ -63,6 +63,11 @@ func (t *Transport) leaveIfSilent(caller context.Context, x *exchange, err error
 	if !answersOn(conn).CompareAndSwap(before, before+1) { // Of many that time out, one acts.
 		return
 	}
+	t.retireSoon(caller, conn, x)
+}
+
+// retireSoon does not keep the attempt waiting for a connection that is stuck.
+func (t *Transport) retireSoon(caller context.Context, conn net.Conn, x *exchange) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/replica"
 )
 
 // NoTimeout turns off a timeout of a [Transport] that is on by default.
@@ -32,6 +33,11 @@ type Transport struct {
 	// Route picks the Pipeline for a request; see [Pool]. By default, and where
 	// it returns nil, that is the one given to [NewTransport].
 	Route func(*http.Request) *seawall.Pipeline
+
+	// Replicas gives a host, in lower case and with its port if URLs have one, a
+	// set of base URLs such as "https://10.0.0.1:8443/v1". Each attempt for that host
+	// goes to a member, as with [seawall.DoOn]. By default there are none.
+	Replicas map[string]*replica.Set[string]
 
 	// Prepare runs before each attempt, on a copy of the request that it may
 	// change, to sign it or add a token. Its error fails the attempt as unsent.
@@ -69,6 +75,7 @@ type Transport struct {
 
 	base     http.RoundTripper
 	pipeline *seawall.Pipeline
+	failed   failedConns
 }
 
 // NewTransport returns a Transport that makes each attempt with base, or with
@@ -98,12 +105,21 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	var x *exchange
 	var err error
 	var attempts int32
+	set, hasSet := t.replicasFor(req)
 	if p := t.pipelineFor(req); t.Hedge && !c.once && marks.mayHedge(req) {
 		hedged := c.detached()
-		x, _, err = seawall.HoldHedged(req.Context(), p, hedged.attempt, opts[:]...)
+		if hasSet {
+			x, _, err = seawall.HoldHedgedOn(req.Context(), p, set, hedged.attemptOn, opts[:]...)
+		} else {
+			x, _, err = seawall.HoldHedged(req.Context(), p, hedged.attempt, opts[:]...)
+		}
 		attempts = hedged.attempts.Load()
 	} else {
-		x, _, err = seawall.Hold(req.Context(), p, c.attempt, opts[:]...)
+		if hasSet {
+			x, _, err = seawall.HoldOn(req.Context(), p, set, c.attemptOn, opts[:]...)
+		} else {
+			x, _, err = seawall.Hold(req.Context(), p, c.attempt, opts[:]...)
+		}
 		attempts = c.attempts.Load()
 	}
 	if err != nil && (followsWrite(req) || errors.Is(err, ErrOutcomeUnknown)) {

@@ -13,6 +13,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/bulkhead"
+	"github.com/seawall-go/seawall/replica"
 )
 
 type instruments struct {
@@ -20,6 +21,7 @@ type instruments struct {
 	disabled, waiting, breakerState, rateWaiting, rateKeys             metric.Int64Observable
 	bulkheadLimit, bulkheadInFlight, bulkheadQueued, fleetInTouch      metric.Int64Observable
 	bulkheadState, bulkheadReason                                      metric.Int64Observable
+	replicaMembers, replicaState                                       metric.Int64Observable
 
 	bulkheadBaseline, bulkheadTarget                                      metric.Float64Observable
 	recentLatency, totalTimeout, attemptTimeout, budgetTokens, hedgeDelay metric.Float64Observable
@@ -59,6 +61,8 @@ func registerMetrics(pipelines *seawall.Registry, meter metric.Meter) (metric.Re
 		bulkheadReason:   m.level("bulkhead.reason", "{bulkhead}", "1 for the reason that its state last changed."),
 		bulkheadBaseline: m.gauge("bulkhead.baseline", "s", "The dependency's latency when it is well."),
 		bulkheadTarget:   m.gauge("bulkhead.target", "s", "The latency that the adaptive limit steers to."),
+		replicaMembers:   m.level("replica.members", "{member}", "How many members of the replica set are in each state."),
+		replicaState:     m.level("replica.member.state", "{member}", "1 for a member's state. At most 20 members are listed, the worst first."),
 
 		fleetInTouch:    m.level("fleet.in_touch", "{instance}", "1 while this instance is in touch with its fleet."),
 		fleetInstances:  m.gauge("fleet.instances", "{instance}", "The size of the fleet at the last contact."),
@@ -114,6 +118,9 @@ func (all *instruments) observe(o metric.Observer, pipelines *seawall.Registry) 
 		all.byName[s.Name] = r.totals
 		r.traffic(&s)
 		r.policies(&s)
+		if s.Replicas != nil {
+			r.replicas(s.Replicas)
+		}
 	}
 	if fleet, joined := pipelines.Fleet(); joined {
 		o.ObserveInt64(all.fleetInTouch, oneIf(fleet.InTouch))
@@ -221,6 +228,18 @@ func (r reporter) adaptiveBulkhead(b *bulkhead.Snapshot) {
 	if b.Baseline > 0 {
 		r.ObserveFloat64(r.bulkheadBaseline, b.Baseline.Seconds(), r.named...)
 		r.ObserveFloat64(r.bulkheadTarget, b.Target.Seconds(), r.named...)
+	}
+}
+
+// mostMembers bounds the streams of one replica set.
+const mostMembers = 20
+
+func (r reporter) replicas(s *replica.Snapshot) {
+	for state := range replica.Out + 1 {
+		r.ObserveInt64(r.replicaMembers, int64(s.Count(state)), r.with(memberStateKey.String(state.String())))
+	}
+	for _, m := range s.Worst(mostMembers) {
+		r.ObserveInt64(r.replicaState, 1, metric.WithAttributes(r.name, memberKey.String(m.Name), memberStateKey.String(m.State.String())))
 	}
 }
 

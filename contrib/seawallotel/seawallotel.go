@@ -2,8 +2,8 @@
 // retries and refusals as events on the caller's span.
 //
 // The metrics are read from each Pipeline's Snapshot when they are collected, so
-// they add nothing to a call. The only attribute whose values you choose is the
-// Pipeline's name, and none holds an error's text.
+// they add nothing to a call. The only attributes whose values you choose are the
+// names of Pipelines and of members of a replica set, and none holds an error's text.
 package seawallotel
 
 import (
@@ -34,6 +34,8 @@ const (
 
 	bulkheadStateKey  = attribute.Key("seawall.bulkhead.state")
 	bulkheadReasonKey = attribute.Key("seawall.bulkhead.reason")
+	memberKey         = attribute.Key("seawall.replica.member.name")
+	memberStateKey    = attribute.Key("seawall.replica.state")
 )
 
 var errNilRegistry = errors.New("seawallotel: the Registry is nil; pass the one that holds your Pipelines")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"testing"
@@ -28,6 +29,7 @@ import (
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/replica"
 	"github.com/seawall-go/seawall/retry"
 )
 
@@ -307,4 +309,22 @@ func TestAdaptiveBulkheadShowsItsStateAndWhy(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Subset(t, values(t, s.reader), map[string]float64{"seawall.bulkhead.state watching billing": 0, "seawall.bulkhead.state shedding billing": 1})
 	})
+}
+
+func TestMembersShowWithBoundedAttributes(t *testing.T) {
+	s := instrumented(t, seawall.Config{})
+	set, err := replica.NewSet(rand.Perm(100), replica.Config{Breaker: breaker.Config{ConsecutiveFailures: 1, OpenFor: time.Hour}})
+	require.NoError(t, err)
+	for range 100 {
+		_, _ = seawall.DoOn(t.Context(), s.billing, set, func(_ context.Context, member int) (int, error) {
+			if member == 7 {
+				return 0, errors.New("down")
+			}
+			return 0, nil
+		})
+	}
+	assert.Subset(t, values(t, s.reader), map[string]float64{
+		"seawall.replica.members billing healthy": 99, "seawall.replica.member.state billing 7 out": 1,
+	})
+	assert.Len(t, collect(t, s.reader)["seawall.replica.member.state"].(metricdata.Sum[int64]).DataPoints, 20)
 }

@@ -1,9 +1,9 @@
 // Package seawallprom exposes a [seawall.Registry] as Prometheus metrics.
 //
 // The metrics are read from each Pipeline's Snapshot during a scrape, so they add
-// nothing to a call. The only label whose values you choose is the Pipeline's
-// name, and none holds an error's text. The file alerts.yml, beside this
-// package, has alert rules for them.
+// nothing to a call. The only labels whose values you choose are the names of
+// Pipelines and of members of a replica set, and none holds an error's text. The
+// file alerts.yml, beside this package, has alert rules for them.
 package seawallprom
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/replica"
 )
 
 // NewCollector returns the metrics of every Pipeline in pipelines, present and
@@ -43,6 +44,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		w.policies(&s)
 		if s.Latency != nil {
 			w.latency(s.Latency)
+		}
+		if s.Replicas != nil {
+			w.replicas(s.Replicas)
 		}
 	}
 	if fleet, joined := c.pipelines.Fleet(); joined {
@@ -137,6 +141,18 @@ func (w writer) adaptiveBulkhead(b *bulkhead.Snapshot) {
 	}
 	w.sendIfSet(bulkheadBaseline, b.Baseline.Seconds())
 	w.sendIfSet(bulkheadTarget, b.Target.Seconds())
+}
+
+// mostMembers bounds the series of one replica set.
+const mostMembers = 20
+
+func (w writer) replicas(s *replica.Snapshot) {
+	for state := range replica.Out + 1 {
+		w.sendWith(replicaMembers, state.String(), float64(s.Count(state)))
+	}
+	for _, m := range s.Worst(mostMembers) {
+		w.out <- replicaState.sample(1, w.pipeline, m.Name, m.State.String())
+	}
 }
 
 func (w writer) latency(l *seawall.Latency) {

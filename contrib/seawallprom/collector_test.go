@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -28,6 +29,7 @@ import (
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/replica"
 	"github.com/seawall-go/seawall/retry"
 )
 
@@ -48,7 +50,10 @@ func withEverything(t *testing.T) *seawall.Registry {
 	cfg.Hedge, cfg.RateLimit = &hedge.Config{Delay: time.Second}, &ratelimit.Config{Rate: 100}
 	cfg.Bulkhead.MaxConcurrent = 8
 	pipelines, p := registered(t, "billing", cfg)
-	require.NoError(t, p.Run(t.Context(), succeed))
+	set, err := replica.NewSet([]string{"a:80"}, replica.Config{})
+	require.NoError(t, err)
+	_, err = seawall.DoOn(t.Context(), p, set, func(context.Context, string) (int, error) { return 0, nil })
+	require.NoError(t, err)
 	pipelines.SetFleet(func() seawall.FleetStatus {
 		return seawall.FleetStatus{InTouch: true, Instances: 3, LastContact: time.Unix(1000, 0)}
 	})
@@ -161,7 +166,7 @@ func TestKeysAndErrorsAddNoSeries(t *testing.T) {
 	for i := range 500 {
 		_ = p.Run(ratelimit.WithKey(t.Context(), fmt.Sprint(i)), func(context.Context) error { return fmt.Errorf("user %d", i) })
 	}
-	assert.Equal(t, 69, strings.Count(scrape(t, pipelines), `pipeline="billing"`))
+	assert.Equal(t, 69+6, strings.Count(scrape(t, pipelines), `pipeline="billing"`), "six are of its one member")
 }
 
 func TestNamesStayText(t *testing.T) {
@@ -229,4 +234,24 @@ func TestAdaptiveBulkheadShowsItsStateAndWhy(t *testing.T) {
 		assert.Equal(t, 1, strings.Count(page, "seawall_bulkhead_reason{"))
 	})
 	assert.NotRegexp(t, `bulkhead_(state|reason|baseline|target)`, scrape(t, withEverything(t)), "its limit is fixed")
+}
+
+func TestMembersShowWithBoundedLabels(t *testing.T) {
+	pipelines, p := registered(t, "billing", seawall.Config{})
+	set, err := replica.NewSet(rand.Perm(100), replica.Config{Breaker: breaker.Config{ConsecutiveFailures: 1, OpenFor: time.Hour}})
+	require.NoError(t, err)
+	for range 100 {
+		_, _ = seawall.DoOn(t.Context(), p, set, func(_ context.Context, member int) (int, error) {
+			if member == 7 {
+				return 0, errors.New("down")
+			}
+			return 0, nil
+		})
+	}
+	page := scrape(t, pipelines)
+	assertLines(t, page, `
+		seawall_replica_members{pipeline="billing",state="healthy"} 99
+		seawall_replica_members{pipeline="billing",state="slow"} 0
+		seawall_replica_member_state{member="7",pipeline="billing",state="out"} 1`)
+	assert.Equal(t, 20, strings.Count(page, "seawall_replica_member_state{"))
 }

@@ -32,6 +32,8 @@ var (
 	bulkheadReason   = gauge("bulkhead_reason", "1 for the reason that its state last changed.", "pipeline", "reason")
 	bulkheadBaseline = gauge("bulkhead_baseline_seconds", "The dependency's latency when it is well.", "pipeline")
 	bulkheadTarget   = gauge("bulkhead_target_seconds", "The latency that the adaptive limit steers to.", "pipeline")
+	replicaMembers   = gauge("replica_members", "How many members of the replica set are in each state.", "pipeline", "state")
+	replicaState     = gauge("replica_member_state", "1 for a member's state. At most 20 members are listed, the worst first.", "pipeline", "member", "state")
 
 	fleetInTouch     = gauge("fleet_in_touch", "1 while this instance is in touch with its fleet.")
 	fleetInstances   = gauge("fleet_instances", "The size of the fleet at the last contact.")

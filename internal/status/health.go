@@ -35,6 +35,7 @@ const (
 	stateShedding   = "shedding"
 	stateLimiting   = "limiting"
 	stateStalled    = "stalled"
+	stateMembers    = "bad_members"
 	stateHealthy    = "healthy"
 	stateIdle       = "idle"
 )
@@ -84,6 +85,8 @@ func conditionOf(s *seawall.Snapshot, recent traffic, now time.Time) condition {
 		c.state = cmp.Or(recent.fault(), stateFailing)
 	case recent.ended() > 0 && isLimiting(s):
 		c.state = stateLimiting
+	case recent.ended() > 0 && badMembers(s.Replicas) > 0:
+		c.state = stateMembers
 	case recent.ended() > 0:
 		c = condition{health: healthGood, state: stateHealthy}
 	case s.Bulkhead != nil && s.Bulkhead.Queued > 0:
@@ -120,6 +123,8 @@ func (t *trail) summary(now time.Time) string {
 		what = "The breaker refuses every call until it is reset."
 	case stateOpen:
 		what = cmp.Or(faultSummaries[t.fault], fmt.Sprintf("It opened for %.200q. ", s.Breaker.Reason)) + openSummary(s.Breaker, now)
+	case stateMembers:
+		return membersSummary(s.Replicas)
 	case stateRecovering:
 		return "Calls are being sent again."
 	case stateShedding:

@@ -69,6 +69,7 @@ type pipelineReport struct {
 	Breaker   *breakerReport   `json:"breaker,omitempty"`
 	RateLimit *rateLimitReport `json:"rate_limit,omitempty"`
 	Bulkhead  *bulkheadReport  `json:"bulkhead,omitempty"`
+	Replicas  *replicasReport  `json:"replicas,omitempty"`
 	Settings  []setting        `json:"settings"`
 }
 
@@ -232,6 +233,9 @@ func (r *pipelineReport) describePolicies(s *seawall.Snapshot) {
 		if b.Config.MaxConcurrent == 0 {
 			r.Bulkhead.State = b.State.String()
 		}
+	}
+	if s.Replicas != nil {
+		r.Replicas = replicasOf(s.Replicas)
 	}
 }
 

@@ -82,7 +82,7 @@ function drawLatency(part, { samples, p99_seconds: p99, timeout_seconds: limit, 
   if (samples && limit) part("gauge span").style.width = `${Math.min(100, (100 * p99) / limit)}%`;
 }
 
-function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bulkhead, waiting }, now) {
+function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bulkhead, waiting, replicas }, now) {
   return [
     breaker && ["Breaker", phrases(
       words(breaker.state) + (breaker.since && breaker.state !== "half_open" ? ` for ${age(breaker.since, now)}` : ""),
@@ -107,7 +107,19 @@ function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bul
     ["Latency", latency?.samples
       ? phrases(...["p50", "p95", "p99"].map((q) => `${q} ${duration(latency[q + "_seconds"])}`))
       : "no answer yet"],
+    ...(replicas ? replicaLines(replicas) : []),
   ].filter(Boolean);
+}
+
+function replicaLines({ states, members }) {
+  const unlisted = Object.values(states).reduce((sum, n) => sum + n) - members.length;
+  return [
+    ["Members", phrases(...Object.entries(states).map(([state, n]) => `${whole(n)} ${state}`), unlisted && `${whole(unlisted)} not listed`)],
+    ...members.map((m) => ["", phrases(
+      `${m.name} is ${m.state}`,
+      m.latency_seconds && duration(m.latency_seconds),
+      `${whole(m.failures)} of ${plural(m.attempts, "attempt")} failed`)]),
+  ];
 }
 
 function countLines({ recent, total }) {

@@ -1,0 +1,33 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/replica"
+)
+
+// BenchmarkReplicas times a call through Defaults, with no Set and with Sets of each size.
+func BenchmarkReplicas(b *testing.B) {
+	contenders := []contender{{"no-set", func(*testing.B) runner {
+		p := built(seawall.New("bench", seawall.Defaults()))
+		return func(ctx context.Context, fn func(context.Context) error) error {
+			_, err := seawall.Do(ctx, p, func(ctx context.Context) (int, error) { return 0, fn(ctx) })
+			return err
+		}
+	}}}
+	for _, size := range []int{10, 1000} {
+		contenders = append(contenders, contender{fmt.Sprint(size, "-members"), func(*testing.B) runner {
+			p, set := built(seawall.New("bench", seawall.Defaults())), built(replica.NewSet(rand.Perm(size), replica.Config{}))
+			return func(ctx context.Context, fn func(context.Context) error) error {
+				_, err := seawall.DoOn(ctx, p, set, func(ctx context.Context, member int) (int, error) { return member, fn(ctx) })
+				return err
+			}
+		}})
+	}
+	contest(b, "Success", workload{callback: calling(watch)}, contenders...)
+	contest(b, "Parallel", workload{callback: calling(watch), parallel: true}, contenders...)
+}

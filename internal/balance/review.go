@@ -1,0 +1,131 @@
+package balance
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/policy"
+)
+
+const (
+	// A review reads every member, so a large set has them less often.
+	reviewEvery, reviewPerMember = 250 * time.Millisecond, 100 * time.Microsecond
+
+	// A member is slow after this many slow answers in a row, which a long tail does not explain.
+	slowAnswers = 5
+	// It is shown as failing after this many failures in a row, or when its rate of
+	// failures is twice the median and this much more.
+	failuresShown, failureMargin = 3, 0.2
+	failureHalfLife              = 10 * time.Second
+	// A member that was out starts with this share, and has all of it after returnTime.
+	leastReturning, returnTime = 0.125, 5 * time.Second
+)
+
+// A State is a replica.State. They are in order, the worst last.
+type State uint8
+
+// The states.
+const (
+	Healthy State = iota
+	Returning
+	Slow
+	Failing
+	Out
+)
+
+func (s State) String() string {
+	return [...]string{"healthy", "returning", "slow", "failing", "out"}[min(s, Out)]
+}
+
+func slowFrom(usual time.Duration) time.Duration { return 2*usual + negligible }
+
+// Review sets each member's share, if that is due, and returns an event for each
+// change of state. Members are compared with the median, so at most half can lose
+// their share, and one quick member does not draw everybody's calls.
+func (s *Set) Review(now clock.Instant) []policy.Event {
+	if int64(now) < s.reviewAt.Load() {
+		return nil
+	}
+	return s.review(now)
+}
+
+func (s *Set) review(now clock.Instant) (changes []policy.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if int64(now) < s.reviewAt.Load() {
+		return nil
+	}
+	members := s.Members()
+	s.reviewAt.Store(int64(now.Add(reviewEvery + time.Duration(len(members))*reviewPerMember)))
+	kept := math.Exp2(-float64(now.Sub(s.reviewedAt)) / float64(failureHalfLife))
+	s.reviewedAt = now
+
+	usual := time.Duration(s.median(func(m *Member) (float64, bool) {
+		return float64(m.latency.Get()), m.latency.Samples() > 0 && m.streak.Load() < failuresShown
+	}))
+	s.usual.Store(int64(usual))
+	usualRate := s.median(func(m *Member) (float64, bool) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.failureRate *= kept
+		return m.failureRate, true
+	})
+	for _, m := range members {
+		if state, changed := m.review(now, usual, usualRate); changed {
+			changes = append(changes, policy.Event{Kind: policy.EventMember, Member: m.Name, Reason: state.String()})
+		}
+	}
+	return changes
+}
+
+// median is over the members that are not out and have a value. It needs s.mu.
+func (s *Set) median(of func(*Member) (float64, bool)) float64 {
+	s.scratch = s.scratch[:0]
+	for _, m := range s.Members() {
+		if value, ok := of(m); ok && !m.isOut.Load() {
+			s.scratch = append(s.scratch, value)
+		}
+	}
+	if len(s.scratch) == 0 {
+		return 0
+	}
+	slices.Sort(s.scratch)
+	return s.scratch[(len(s.scratch)-1)/2]
+}
+
+func (m *Member) review(now clock.Instant, usual time.Duration, usualRate float64) (_ State, changed bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	state, share := Healthy, 1.0
+	if back := now.Sub(m.returnedAt); m.returnedAt != 0 && back < returnTime {
+		state, share = Returning, max(float64(back)/float64(returnTime), leastReturning)
+	}
+	if own := m.latency.Get(); m.slowStreak >= slowAnswers && own > slowFrom(usual) {
+		state, share = Slow, share*math.Pow(float64(usual+negligible/2)/float64(own), 2)
+	}
+	if m.failureRate > 2*usualRate+failureMargin {
+		state, share = Failing, share*math.Pow(1-m.failureRate, 6)
+	}
+	if m.isOut.Load() {
+		state, share = Out, 0
+	} else if m.streak.Load() >= failuresShown {
+		state = Failing
+	}
+	m.share.Store(int32(share * fullShare))
+	changed, m.state = state != m.state, state
+	return state, changed
+}
+
+// Report returns what a snapshot shows of m.
+func (m *Member) Report() (state State, latency time.Duration, attempts, failures uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if state = m.state; m.isOut.Load() { // No call may have come since, to bring a review.
+		state = Out
+	} else if state == Out {
+		state = Returning
+	}
+	return state, m.latency.Get(), m.started.Load(), m.failures
+}

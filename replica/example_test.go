@@ -1,0 +1,35 @@
+package replica_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/replica"
+)
+
+func query(_ context.Context, address string) (string, error) {
+	if address == "b:80" {
+		return "", errors.New("connection refused")
+	}
+	return "ten results", nil
+}
+
+func Example() {
+	ctx := context.Background()
+	search, err := seawall.New("search", seawall.Defaults())
+	if err != nil {
+		log.Fatal(err)
+	}
+	servers, err := replica.NewSet([]string{"a:80", "b:80", "c:80"}, replica.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	page, err := seawall.DoOn(ctx, search, servers, func(ctx context.Context, address string) (string, error) {
+		return query(ctx, address)
+	})
+	fmt.Println(page, err)
+	// Output: ten results <nil>
+}

@@ -1,0 +1,96 @@
+// Package replica spreads calls over the instances of a dependency, and keeps
+// them away from one that is dead, hung or slow.
+//
+// Give a [Set] to seawall.DoOn, beside the dependency's Pipeline. Members take
+// turns, and lose a turn to one with fewer attempts in flight. A retry or a hedge
+// goes to another member. One that keeps failing is left out, probed, and brought
+// back by degrees.
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/internal/balance"
+	"github.com/seawall-go/seawall/internal/check"
+)
+
+const mostMembers = 10_000
+
+// Config says when a member is left out. The zero Config needs no tuning.
+type Config struct {
+	// Breaker is the settings of each member's own breaker, whose Name is the
+	// member's. It counts failures only while another member is well.
+	Breaker breaker.Config
+}
+
+// Validate returns a [policy.ConfigError] for each bad setting.
+func (c Config) Validate() error {
+	var p check.Problems
+	p.Include(c.Breaker.Validate())
+	const always = "cannot be set, since a Set always avoids a failing member; remove it"
+	if c.Breaker.Disabled {
+		p.Add("Breaker.Disabled", always)
+	}
+	if c.Breaker.ObserveOnly {
+		p.Add("Breaker.ObserveOnly", always)
+	}
+	return p.Err()
+}
+
+// A Set is the instances of one dependency, any of which can serve any call. A
+// member is whatever you need to reach one: an address, a *sql.DB, a client. Make
+// a Set with [NewSet] and share it. It is safe for concurrent use, starts no
+// goroutine and needs no closing.
+type Set[M comparable] balance.Set
+
+// NewSet returns a Set of 1 to 10,000 members, or an error that names the problem.
+// A member that is listed twice counts once.
+func NewSet[M comparable](members []M, cfg Config) (*Set[M], error) {
+	values, err := distinct(members)
+	if err = errors.Join(err, cfg.Validate()); err != nil {
+		return nil, err
+	}
+	s := new(balance.Set)
+	s.Init(cfg.Breaker)
+	s.Update(values)
+	return (*Set[M])(s), nil
+}
+
+// Update replaces the members while calls run. Those that stay keep their state,
+// and attempts on one that leaves go on to their end. After an error nothing has
+// changed, so an empty answer from service discovery leaves the old members in use.
+func (s *Set[M]) Update(members []M) error {
+	values, err := distinct(members)
+	if err == nil {
+		s.made().Update(values)
+	}
+	return err
+}
+
+func (s *Set[M]) made() *balance.Set {
+	if s == nil || (*balance.Set)(s).Members() == nil {
+		panic(check.NotMade("Set", "replica.NewSet"))
+	}
+	return (*balance.Set)(s)
+}
+
+func distinct[M comparable](members []M) (values []any, _ error) {
+	if len(members) == 0 || len(members) > mostMembers {
+		return nil, fmt.Errorf("replica: there are %d members; give 1 to %d", len(members), mostMembers)
+	}
+	seen := make(map[M]bool, len(members))
+	for i, member := range members {
+		if v := reflect.ValueOf(member); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+			return nil, fmt.Errorf("replica: members[%d] is nil; leave it out", i)
+		} else if !v.Comparable() {
+			return nil, fmt.Errorf("replica: members[%d] is a %T, which cannot be compared; give a pointer to it", i, member)
+		}
+		if !seen[member] {
+			seen[member], values = true, append(values, member)
+		}
+	}
+	return values, nil
+}

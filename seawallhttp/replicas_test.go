@@ -1,0 +1,192 @@
+package seawallhttp_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/replica"
+	"github.com/seawall-go/seawall/seawallhttp"
+)
+
+func withReplicas(t *testing.T, transport *seawallhttp.Transport, bases ...string) *seawallhttp.Transport {
+	set, err := replica.NewSet(bases, replica.Config{})
+	require.NoError(t, err)
+	transport.Replicas = map[string]*replica.Set[string]{"search": set}
+	return transport
+}
+
+func sayingWhere(w http.ResponseWriter, r *http.Request) {
+	fmt.Fprint(w, r.Host, r.RequestURI, strings.TrimRight(" "+r.Header.Get("Authorization"), " "))
+}
+
+func TestRequestsAvoidABadBaseURL(t *testing.T) {
+	onEachProtocol(t, func(t *testing.T, on protocol) {
+		bad, good := on.serve(t, answering(http.StatusBadGateway)), on.serve(t, echoing)
+		transport := withReplicas(t, good.through(pipelineOf(t, seawall.Defaults())), bad.url, good.url, "no URL")
+		for range 100 {
+			resp, body := fetch(t, transport, request(t.Context(), http.MethodPut, "http://search/", strings.NewReader("text")))
+			require.Equal(t, http.StatusOK, resp.StatusCode)
+			require.Contains(t, body, "text")
+		}
+		assert.Less(t, bad.hits.Load(), int64(25))
+	})
+}
+
+func TestBaseURLJoinsTheRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+			if to := r.URL.Query().Get("to"); to != "" {
+				w.Header().Set("Location", to)
+				w.WriteHeader(http.StatusFound)
+			} else {
+				sayingWhere(w, r)
+			}
+		})
+		transport := withReplicas(t, s.through(patient(t)), "http://a.test:81/v%2F1/")
+		transport.Prepare = func(req *http.Request) error { req.Header.Set("Authorization", "for "+req.URL.Host); return nil }
+		for url, want := range map[string]string{
+			"http://search/x%2Fy?q=1":                "a.test:81/v%2F1/x%2Fy?q=1 for a.test:81",
+			"https://SEARCH":                         "a.test:81/v%2F1 for a.test:81",
+			"http://other.test/x":                    "other.test/x for other.test",
+			"http://search/d/x?to=y":                 "a.test:81/v%2F1/d/y for a.test:81",
+			"http://search/x?to=/v%252F1/y":          "a.test:81/v%2F1/y for a.test:81",
+			"http://search/x?to=http://other.test/y": "other.test/y",
+		} {
+			req := get(t, url)
+			_, body := fetch(t, transport, req)
+			assert.Equal(t, want, body, url)
+			assert.Equal(t, url, req.URL.String())
+		}
+		req := get(t, "http://search/")
+		req.Host = "chosen.test"
+		_, body := fetch(t, transport, req)
+		assert.Equal(t, "chosen.test/v%2F1/ for a.test:81", body)
+	})
+}
+
+func TestBadBaseURLIsNamedWithoutItsText(t *testing.T) {
+	for _, base := range []string{"a.test:80", "http://app:hunter2@a.test", "http://a.test?key=hunter2", "http://hunter2 "} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, sayingWhere)
+			_, err := withReplicas(t, s.through(patient(t)), base).RoundTrip(post(t, "http://search/")) //nolint:bodyclose // It fails.
+			require.ErrorContains(t, err, `a member of Replicas["search"] is not a base URL`)
+			assert.NotContains(t, err.Error(), "hunter2")
+			assert.Zero(t, s.hits.Load())
+		})
+	}
+}
+
+func TestPostMovesToAnotherBaseURLOnlyIfUnsent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+			if _, _ = io.Copy(io.Discard, r.Body); r.Host == "failing.test" {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		})
+		dial := s.base.DialContext
+		s.base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if address == "gone.test:80" {
+				return nil, net.ErrClosed
+			}
+			return dial(ctx, network, address)
+		}
+		transport := withReplicas(t, s.through(patient(t)), "http://gone.test", "http://failing.test", "http://good.test")
+		statuses := map[int]int{}
+		for range 30 {
+			statuses[statusOf(t, transport, post(t, "http://search/"))]++
+		}
+		assert.Positive(t, statuses[http.StatusInternalServerError])
+		assert.EqualValues(t, 30, s.hits.Load())
+	})
+}
+
+func TestHedgedRequestGoesToAnotherBaseURL(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.Host == "hung.test" {
+				hanging(w, r)
+			}
+			sayingWhere(w, r)
+		})
+		transport := withReplicas(t, s.through(patient(t, hedging)), "http://hung.test", "http://good.test")
+		transport.Hedge = true
+		start := time.Now()
+		for range 4 {
+			_, body := fetch(t, transport, get(t, "http://search/"))
+			assert.Equal(t, "good.test/", body)
+		}
+		assert.LessOrEqual(t, time.Since(start), 200*time.Millisecond)
+	})
+}
+
+// underOneName gives the sites to one dial after another, as a name server that rotates its answers does.
+func underOneName(sites ...*site) (base *http.Transport, url string) {
+	base = sites[0].base
+	var dials atomic.Int64
+	base.DialContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
+		_, address, _ := strings.Cut(sites[int(dials.Add(1)-1)%len(sites)].url, "://")
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	scheme, _, _ := strings.Cut(sites[0].url, "://")
+	return base, scheme + "://example.com/" // The name in httptest's certificate.
+}
+
+func TestRetryReachesAnotherAddressOfTheSameName(t *testing.T) {
+	onEachProtocol(t, func(t *testing.T, on protocol) {
+		for _, body := range []string{"", "text"} {
+			bad, good := on.serve(t, answering(http.StatusInternalServerError)), on.serve(t, echoing)
+			base, url := underOneName(bad, good)
+			transport := seawallhttp.NewTransport(base, patient(t))
+			for range 5 {
+				resp, echoed := fetch(t, transport, request(t.Context(), http.MethodPut, url, strings.NewReader(body)))
+				assert.Equal(t, http.StatusOK, resp.StatusCode)
+				assert.Contains(t, echoed, body)
+			}
+			assert.Less(t, bad.hits.Load(), int64(3))
+		}
+	})
+}
+
+func TestPostsLeaveAFailingAddressAndNoneIsRepeated(t *testing.T) {
+	onEachProtocol(t, func(t *testing.T, on protocol) {
+		bad, good := on.serve(t, answering(http.StatusInternalServerError)), on.serve(t, echoing)
+		base, url := underOneName(bad, good)
+		transport := seawallhttp.NewTransport(base, patient(t))
+		for range 10 {
+			statusOf(t, transport, post(t, url))
+		}
+		assert.LessOrEqual(t, bad.hits.Load(), int64(3))
+		assert.EqualValues(t, 10, bad.hits.Load()+good.hits.Load())
+	})
+}
+
+func TestFewConnectionsAreGivenUp(t *testing.T) {
+	for status, want := range map[int]int64{http.StatusInternalServerError: 9, http.StatusTooManyRequests: 1, http.StatusNotFound: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, answering(status))
+			dial := s.base.DialContext
+			s.base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+				s.conns.Add(1)
+				return dial(ctx, network, address)
+			}
+			transport := s.through(pipelineOf(t, seawall.Config{}))
+			for range 100 {
+				assert.Equal(t, status, statusOf(t, transport, get(t, s.url)))
+				synctest.Wait()
+			}
+			assert.Equal(t, want, s.conns.Load(), status)
+		})
+	}
+}
