@@ -97,6 +97,9 @@ func (a *attempt) abandon(outcome policy.Outcome, err error) (admitted bool) {
 	if a.permits.count > 0 {
 		a.giveBack(&policy.Result{Outcome: policy.Refused, Attempt: a.number})
 	}
+	if a.turn != nil {
+		a.turn.Done(policy.Result{Outcome: policy.Ignored})
+	}
 	a.result.Outcome, a.err = outcome, err
 	return false
 }

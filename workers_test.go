@@ -3,7 +3,9 @@ package seawall_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,6 +17,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/seawallsql"
 )
 
@@ -156,6 +159,45 @@ func TestWaitingHardlySlowsWorkersOnADependencyThatWorks(t *testing.T) {
 			ratio := took(waits) / took(t.Context())
 			t.Logf("%.2f times as long", ratio)
 			assert.Less(t, ratio, 1.2)
+		})
+	}
+}
+
+// A turn that was not given back would show as a call that waits for ever, or as a
+// window that no longer opens.
+func TestAnyMixOfWaitersLeavesThePipelineUsable(t *testing.T) {
+	steps := []fake.Func{
+		fake.Succeed, fake.After(30*ms, nil), fake.Fail, fake.Hang, fake.Return(policy.Shed(fake.ErrDown)),
+		fake.Return(policy.Ignore(fake.ErrDown)), fake.Return(policy.Conflict(fake.ErrDown)),
+	}
+	entries := slices.Sorted(maps.Keys(entryPoints))
+	for seed := range uint64(20) {
+		inVirtualTime(t, fmt.Sprint("seed ", seed), func(t *testing.T, waits context.Context) {
+			random, cfg := rand.New(rand.NewPCG(seed, 0)), fixed()
+			cfg.Breaker.OpenFor, cfg.RateLimit = time.Second, &ratelimit.Config{Rate: 200, KeyRate: 100}
+			s := newSubject(t, cfg)
+			var calls sync.WaitGroup
+			for range 200 {
+				time.Sleep(upTo(random, 40*ms) + 1)
+				ctx, cancel := context.WithTimeout(ratelimit.WithCost(waits, random.IntN(30)), upTo(random, 5*time.Second)+1)
+				run, fn := entryPoints[entries[random.IntN(len(entries))]](s.Pipeline), steps[random.IntN(len(steps))]
+				calls.Go(func() {
+					defer cancel()
+					_ = run(ctx, fn)
+				})
+				if random.IntN(30) == 0 {
+					s.Disable("migration")
+					time.AfterFunc(200*ms, s.Enable)
+				}
+			}
+			calls.Wait()
+			assert.Zero(t, s.Snapshot().Waiting)
+			assert.Zero(t, s.inFlight())
+
+			require.NoError(t, s.Update(seawall.Config{}))
+			server := newWorkerPool(100, always(10*ms))
+			assert.Zero(t, workOff(20, 400, func(int) error { return s.run(waits, server.call) })())
+			assert.EqualValues(t, 20, server.peak)
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 )
 
@@ -41,6 +42,33 @@ func TestAFleetSharesAQuotaOfCosts(t *testing.T) {
 				share := float64(spent.Load()) / rate / span.Seconds()
 				t.Logf("%.1f%% of the quota", 100*share)
 				assert.InDelta(t, 1, share, 0.07)
+			})
+		})
+	}
+}
+
+func TestWaitingCallsUseAFleetsWholeQuota(t *testing.T) {
+	const rate, span = 200, 20 * time.Second
+	for _, cost := range []int{1, 50} {
+		t.Run(fmt.Sprint(cost), func(t *testing.T) {
+			inVirtualTime(t, 0, func(t *testing.T, s site) {
+				all := s.start(5, withRate(rate, rate))
+				ctx, cancel := context.WithCancel(ratelimit.WithCost(policy.WithWaiting(t.Context()), cost))
+				var spent atomic.Int64
+				var callers sync.WaitGroup
+				for _, in := range all[:2] {
+					callers.Go(func() {
+						for in.Run(ctx, func(context.Context) error { return nil }) == nil {
+							spent.Add(int64(cost))
+						}
+					})
+				}
+				time.Sleep(5 * time.Second)
+				spent.Store(0)
+				time.Sleep(span)
+				cancel()
+				callers.Wait()
+				assert.InDelta(t, 1, float64(spent.Load())/rate/span.Seconds(), 0.07)
 			})
 		})
 	}

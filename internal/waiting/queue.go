@@ -63,8 +63,8 @@ func (q *Queue) NewTurn(attempt int) *Turn {
 	return &Turn{queue: q, list: &q.lists[min(attempt, len(q.lists))-1], come: make(chan struct{}, 1)}
 }
 
-// Join puts t at the back of its queue, and reports whether its turn came at once.
-func (t *Turn) Join() bool {
+// Join puts t at the back of its queue.
+func (t *Turn) Join() {
 	q := t.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -75,7 +75,6 @@ func (t *Turn) Join() bool {
 	q.lastUsed = now
 	t.place = t.list.PushBack(t)
 	q.serve(now)
-	return t.place == nil
 }
 
 // Wait returns true when the turn has come, and one of Admitted, Refused or Leave
