@@ -2,7 +2,6 @@ package waiting
 
 import (
 	"math"
-	"time"
 
 	"github.com/seawall-go/seawall/policy"
 )
@@ -25,7 +24,7 @@ const (
 type window struct {
 	size     int
 	step     float64 // The share by which the next round may grow.
-	baseline float64 // In nanoseconds; zero until measured.
+	baseline baseline
 	// refund is the part of a lost slot that a success gives back, and owed adds those up.
 	refund, owed float64
 	streak       int // Failures since the last success.
@@ -41,8 +40,7 @@ type round struct {
 	wasFull       bool
 	failures      int
 	lost          int // Slots that failures took and no success gave back.
-	latency       logMean
-	timeout       time.Duration
+	latencies     latencies
 }
 
 func newWindow(number uint32) window {
@@ -83,8 +81,7 @@ func (w *window) succeeded(round uint32, result policy.Result) {
 		w.owed, r.lost, w.size = w.owed-1, r.lost-1, w.size+1
 	}
 	if round == r.number {
-		r.latency.add(result.Latency)
-		r.timeout = result.Timeout
+		r.latencies.add(result)
 		w.count()
 	}
 }
@@ -106,10 +103,10 @@ func (w *window) count() {
 	if r.ended++; r.ended < r.length {
 		return
 	}
-	if !r.grows && w.baseline > 0 { // The first round may have been too large.
+	if !r.grows && w.baseline.isSet() { // The first round may have been too large.
 		w.refund = min(float64(r.failures)/float64(r.ended)*1.5, 1)
 	}
-	size, room := float64(w.size), w.room()
+	size, room := float64(w.size), w.baseline.room(&r.latencies, w.size <= baselineSize)
 	add := size * w.step
 	switch {
 	case room < 1:
@@ -127,38 +124,4 @@ func (w *window) count() {
 		w.step = 1.0 / 8
 	}
 	w.startRound(int(math.Ceil(min(add, size*max(min(room, 2)-1, 0)))))
-}
-
-// room returns the target latency divided by this round's, and updates the
-// baseline. Chance variation counts in favour of growth.
-func (w *window) room() float64 {
-	r := &w.round
-	if r.latency.count < minRound/2 {
-		return 1
-	}
-	low, high := r.latency.bounds()
-	if w.baseline == 0 || high < w.baseline || w.size <= baselineSize {
-		w.baseline = high
-	}
-	target := 2 * w.baseline
-	if timeout := float64(r.timeout); timeout > w.baseline {
-		target = min(target, (w.baseline+timeout)/2)
-	}
-	return target / low
-}
-
-// A logMean is a geometric mean, which a few very slow answers hardly move.
-type logMean struct{ count, sum, squares float64 }
-
-func (m *logMean) add(latency time.Duration) {
-	// Below a millisecond, latency is mostly our own scheduling.
-	x := math.Log(float64(max(latency, time.Millisecond)))
-	m.count, m.sum, m.squares = m.count+1, m.sum+x, m.squares+x*x
-}
-
-// bounds returns the mean, less and plus its standard error.
-func (m *logMean) bounds() (low, high float64) {
-	mean := m.sum / m.count
-	spread := math.Sqrt(max(m.squares/m.count-mean*mean, 0) / (m.count - 1))
-	return math.Exp(mean - spread), math.Exp(mean + spread)
 }
