@@ -77,7 +77,8 @@ func TestEach(t *testing.T) {
 		defer cancel()
 		server, taken := newWorkerPool(5, always(30*ms)), 0
 		endless := func(yield func(int) bool) {
-			for taken = 1; yield(taken); taken++ {
+			for taken = 1; yield(taken); {
+				taken++
 			}
 		}
 		err := seawall.Each(ctx, newSubject(t, seawall.Defaults()).Pipeline, endless, server.item, seawall.Batch[int]{})

@@ -160,13 +160,14 @@ func (p *Pipeline) Ready(ctx context.Context) error {
 	for poll := time.Millisecond; ctx.Err() == nil; poll = min(2*poll, waiting.MaxPoll) {
 		c := call{plan: p.plan.Load(), onlyAsks: true}
 		var a attempt
-		if c.askGates(ctx, &a, 1, c.deadlines.Start(ctx, deadline.Limits{})) {
+		switch admitted := c.askGates(ctx, &a, 1, c.deadlines.Start(ctx, deadline.Limits{})); {
+		case admitted:
 			if a.abandon(policy.Refused, nil); p.queue.MayTake(!c.breakersAreClosed()) {
 				return nil
 			}
-		} else if a.result.Outcome == policy.Ignored || !mayPass(a.err) {
+		case a.result.Outcome == policy.Ignored || !mayPass(a.err):
 			return &Error{Pipeline: p.name, Reason: a.err}
-		} else if a.result.Outcome == policy.Refused {
+		case a.result.Outcome == policy.Refused:
 			refusal = a.err
 		}
 		clock.Sleep(ctx, poll/2+rand.N(poll/2))

@@ -88,7 +88,8 @@ func (s *workerPool) outage(d time.Duration) (attempts int64) {
 
 func numbers(n int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for i := 0; i < n && yield(i); i++ {
+		for i := 0; i < n && yield(i); {
+			i++
 		}
 	}
 }

@@ -53,8 +53,6 @@ const (
 )
 
 // kindOf returns the kind of the outermost error in err's tree that has one.
-//
-//nolint:errorlint // This is the walk, so it looks at one link at a time.
 func kindOf(err error) kind {
 	for ; err != nil; err = errors.Unwrap(err) {
 		if k := kindOfLink(err); k != unrecognized {
@@ -71,7 +69,7 @@ func kindOf(err error) kind {
 	return unrecognized
 }
 
-//nolint:errorlint // See kindOf.
+//nolint:errorlint // kindOf is the walk, so this looks at one link.
 func kindOfLink(err error) kind {
 	switch e := err.(type) {
 	case interface{ SQLState() string }: // pgx and lib/pq.

@@ -19,7 +19,6 @@ func openDB(err error) *sql.DB {
 
 func ExampleTx() {
 	ctx, db := context.Background(), openDB(stateError("40001"))
-	defer db.Close()
 	from, to, cents := "ann", "bob", 500
 
 	orders, err := seawall.New("orders", seawallsql.Defaults())
@@ -35,12 +34,12 @@ func ExampleTx() {
 		return err
 	})
 	fmt.Println("error:", err, "conflicts:", orders.Snapshot().Attempts[policy.Conflicted])
+	db.Close()
 	// Output: error: <nil> conflicts: 1
 }
 
 func ExampleExec() {
 	ctx, db := context.Background(), openDB(errors.New("invalid connection"))
-	defer db.Close()
 	orders, err := seawall.New("orders", seawallsql.Defaults())
 	if err != nil {
 		log.Fatal(err)
@@ -51,12 +50,12 @@ func ExampleExec() {
 	if errors.Is(err, seawallsql.ErrCommitUnknown) {
 		fmt.Println("look up", id, "before you send it again")
 	}
+	db.Close()
 	// Output: look up order-7 before you send it again
 }
 
 func ExampleClassify() {
 	ctx, db := context.Background(), openDB(nil)
-	defer db.Close()
 	cfg := seawall.Defaults() // Another team's database, so keep the breaker.
 	cfg.Classify = seawallsql.Classify
 	orders, err := seawall.New("orders", cfg)
@@ -70,5 +69,6 @@ func ExampleClassify() {
 		return cents, err
 	})
 	fmt.Println(balance, err)
+	db.Close()
 	// Output: 0 seawall "orders": attempt 1: sql: no rows in result set
 }
