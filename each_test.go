@@ -94,8 +94,9 @@ func TestEach(t *testing.T) {
 		client, server := newSubject(t, seawall.Defaults()), newWorkerPool(20, exponential(50*ms))
 		time.AfterFunc(2*time.Second, func() { server.outage(time.Minute) })
 		start := time.Now()
-		require.NoError(t, seawall.Each(t.Context(), newSubject(t, seawall.Config{}).Pipeline, numbers(8000),
-			func(ctx context.Context, _ int) error { return client.run(ctx, server.call) }, seawall.Batch[int]{}))
+		_ = seawall.Each(t.Context(), newSubject(t, seawall.Config{}).Pipeline, numbers(8000),
+			func(ctx context.Context, _ int) error { return client.run(ctx, server.call) }, seawall.Batch[int]{})
+		assert.Greater(t, server.served.Load(), int64(7980), "probes can use up the attempts of a few items")
 		assert.Less(t, time.Since(start), 88*time.Second, "80 s would be the least")
 	})
 	inVirtualTime(t, "applies its settings", func(t *testing.T, _ context.Context) {

@@ -19,6 +19,7 @@ import (
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/replica"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -90,6 +91,18 @@ func TestAWaitingCallOutlastsEveryRefusalAtEveryEntryPoint(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAWaitingCallToReplicasOutlastsARefusal(t *testing.T) {
+	inVirtualTime(t, "kill switch", func(t *testing.T, waits context.Context) {
+		s, lift := refusers["kill switch"](t)
+		time.AfterFunc(time.Hour, lift)
+		shards, err := replica.NewSet([]string{"a:80"}, replica.Config{})
+		require.NoError(t, err)
+		address, err := seawall.DoOn(waits, s.Pipeline, shards, func(_ context.Context, address string) (string, error) { return address, nil })
+		require.NoError(t, err)
+		assert.Equal(t, "a:80", address)
+	})
 }
 
 func TestReadyReturnsOnceACallWouldBeAdmitted(t *testing.T) {
