@@ -20,6 +20,7 @@ import (
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/replica"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/seawallhttp"
 	"github.com/seawall-go/seawall/timeout"
@@ -84,6 +85,14 @@ func overTransport(p *seawall.Pipeline) fake.Runner {
 	}
 }
 
+func onOneMember(p *seawall.Pipeline) fake.Runner {
+	set := must(replica.NewSet([]string{"only"}, replica.Config{}))
+	return func(ctx context.Context, fn fake.Func) error {
+		_, err := seawall.DoOn(ctx, p, set, func(ctx context.Context, _ string) (int, error) { return 0, fn(ctx) })
+		return err
+	}
+}
+
 // play returns what could be seen after each call of the script, and the counts at its end.
 func play(t *testing.T, path string, script []scriptedCall) (trace []string, end seawall.Snapshot) {
 	cfg := fixed()
@@ -107,6 +116,9 @@ func play(t *testing.T, path string, script []scriptedCall) (trace []string, end
 	run := overTransport(s.Pipeline)
 	if through, ok := entryPoints[strings.TrimPrefix(path, "Gates/")]; ok {
 		run = through(s.Pipeline, opts...)
+	}
+	if path == "DoOn" {
+		run = onOneMember(s.Pipeline)
 	}
 
 	start := time.Now()
@@ -139,7 +151,7 @@ func TestEveryPathGetsTheSameCountsAndStatesFromOneScript(t *testing.T) {
 				refusals[by] += n
 			}
 		})
-		for _, path := range []string{"Do", "Hold", "DoHedged", "HoldHedged", "transport", "Gates/Run", "Gates/Hold", "Gates/transport"} {
+		for _, path := range []string{"Do", "Hold", "DoHedged", "HoldHedged", "transport", "DoOn", "Gates/Run", "Gates/Hold", "Gates/transport"} {
 			synctest.Test(t, func(t *testing.T) {
 				got, _ := play(t, path, script)
 				for i := range want {

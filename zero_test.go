@@ -18,6 +18,7 @@ import (
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/replica"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/seawallhttp"
 	"github.com/seawall-go/seawall/timeout"
@@ -53,6 +54,7 @@ func TestZeroValueWorksOrNamesItsConstructor(t *testing.T) {
 		reflect.TypeFor[ratelimit.Limiter]():           "ratelimit.New",
 		reflect.TypeFor[fallback.Cache[string, int]](): "fallback.NewCache",
 		reflect.TypeFor[seawallhttp.Pool]():            "seawallhttp.NewPool",
+		reflect.TypeFor[replica.Set[int]]():            "replica.NewSet",
 		reflect.TypeFor[policy.ShedWatch]():            "policy.WatchShed",
 		// These have no constructor, or work without it.
 		reflect.TypeFor[seawall.Registry]():            "",

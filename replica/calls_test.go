@@ -105,13 +105,14 @@ func (c *cluster) load(d time.Duration, opts ...seawall.CallOption) (hits map[in
 	return c.hits, int(failed.Load())
 }
 
-func (c *cluster) member(name string) replica.Member {
+// first returns the state of member 0.
+func (c *cluster) first() replica.Member {
 	for _, m := range c.p.Snapshot().Replicas.Members {
-		if m.Name == name {
+		if m.Name == "0" {
 			return m
 		}
 	}
-	c.t.Fatalf("no member is named %q", name)
+	c.t.Fatal("member 0 has left")
 	return replica.Member{}
 }
 
@@ -135,7 +136,7 @@ func TestABadMemberIsAvoidedAndGetsItsShareBack(t *testing.T) {
 				hits, lost := c.load(15 * time.Second)
 				assert.Zero(t, lost)
 				assert.Less(t, hits[0], 45)
-				assert.Equal(t, fault.state, c.member("0").State)
+				assert.Equal(t, fault.state, c.first().State)
 				assert.Zero(t, c.p.Snapshot().Breaker.Trips)
 				assert.Zero(t, c.p.Snapshot().Bulkhead.Limit)
 
@@ -156,11 +157,11 @@ func TestAMemberReturnsByDegreesAndTheLogTellsOfIt(t *testing.T) {
 		c.make(dead, 0)
 		c.load(5 * time.Second)
 		c.make(well, 0)
-		for c.member("0").State == replica.Out {
+		for c.first().State == replica.Out {
 			c.load(100 * time.Millisecond)
 		}
 		early, _ := c.load(2 * time.Second)
-		assert.Equal(t, replica.Returning, c.member("0").State)
+		assert.Equal(t, replica.Returning, c.first().State)
 		later, _ := c.load(2 * time.Second)
 		assert.Less(t, early[0], 55)
 		assert.Greater(t, later[0], early[0])
@@ -224,8 +225,8 @@ func TestAHedgeGoesToAnotherMember(t *testing.T) {
 			assert.LessOrEqual(t, time.Since(start), 70*time.Millisecond)
 		}
 		synctest.Wait()
-		assert.Equal(t, replica.Slow, c.member("0").State, "it only ever loses")
-		assert.Zero(t, c.member("0").InFlight)
+		assert.Equal(t, replica.Slow, c.first().State, "it only ever loses")
+		assert.Zero(t, c.first().InFlight)
 	})
 }
 
@@ -309,9 +310,9 @@ func TestMembersThatStayKeepTheirState(t *testing.T) {
 	inCluster(t, 4, func(t *testing.T, c *cluster) {
 		c.make(dead, 0, 1)
 		c.load(5 * time.Second)
-		before := c.member("0")
+		before := c.first()
 		require.NoError(t, c.set.Update([]int{4, 0, 1}))
-		assert.Equal(t, before, c.member("0"))
+		assert.Equal(t, before, c.first())
 		hits, lost := c.load(5 * time.Second)
 		assert.Zero(t, lost+hits[2]+hits[3])
 		assert.Equal(t, 500, hits[4])
@@ -323,9 +324,9 @@ func TestHeldWorkCountsWhenItAnswersAndWhenItBreaks(t *testing.T) {
 		open := func(ctx context.Context, member int, _ *seawall.Attempt) (int, error) { return c.serve(ctx, member) }
 		_, stream, err := seawall.HoldOn(t.Context(), c.p, c.set, open)
 		require.NoError(t, err)
-		assert.Equal(t, replica.Member{Name: "0", Latency: 20 * time.Millisecond, Attempts: 1}, c.member("0"))
+		assert.Equal(t, replica.Member{Name: "0", Latency: 20 * time.Millisecond, Attempts: 1}, c.first())
 		stream.Release(errDown)
-		assert.Equal(t, replica.Member{Name: "0", Latency: 20 * time.Millisecond, Attempts: 1, Failures: 1}, c.member("0"))
+		assert.Equal(t, replica.Member{Name: "0", Latency: 20 * time.Millisecond, Attempts: 1, Failures: 1}, c.first())
 	})
 }
 
@@ -356,7 +357,7 @@ func TestNothingStaysInFlight(t *testing.T) {
 		}
 		running.Wait()
 		synctest.Wait()
-		assert.Positive(t, c.member("0").Attempts)
+		assert.Positive(t, c.first().Attempts)
 		for _, m := range c.set.Snapshot().Members {
 			assert.Zero(t, m.InFlight, m.Name)
 		}

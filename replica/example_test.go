@@ -10,11 +10,11 @@ import (
 	"github.com/seawall-go/seawall/replica"
 )
 
-func query(_ context.Context, address string) (string, error) {
+func query(_ context.Context, address, words string) (string, error) {
 	if address == "b:80" {
 		return "", errors.New("connection refused")
 	}
-	return "ten results", nil
+	return "ten results for " + words, nil
 }
 
 func Example() {
@@ -28,8 +28,8 @@ func Example() {
 		log.Fatal(err)
 	}
 	page, err := seawall.DoOn(ctx, search, servers, func(ctx context.Context, address string) (string, error) {
-		return query(ctx, address)
+		return query(ctx, address, "tea")
 	})
 	fmt.Println(page, err)
-	// Output: ten results <nil>
+	// Output: ten results for tea <nil>
 }

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -29,7 +30,7 @@ type failedConns struct {
 }
 
 type failedConn struct {
-	id   *atomic.Uint32 // From answersOn.
+	conn net.Conn
 	host string
 }
 
@@ -46,8 +47,8 @@ func (t *Transport) leaveIfFailing(c *call, x *exchange, err error) {
 	}
 	if t.isHTTP2(conn) {
 		t.retireSoon(c.req.Context(), conn, x)
-	} else if x.resp.ProtoMajor == 1 && !x.resp.Close {
-		t.failed.conns[t.failed.next.Add(1)%redialBurst].Store(&failedConn{answersOn(conn), x.url.Host})
+	} else if x.resp.ProtoMajor == 1 && !x.resp.Close && reflect.ValueOf(conn).Comparable() {
+		t.failed.conns[t.failed.next.Add(1)%redialBurst].Store(&failedConn{conn, x.url.Host})
 	}
 }
 
@@ -60,7 +61,7 @@ func (f *failedConns) mayRedial() bool {
 // closeIfFailed is for a request that has just been given conn, and is safe to
 // resend. net/http finds that it could write nothing, and takes another connection.
 func (f *failedConns) closeIfFailed(conn net.Conn) {
-	if f.take(func(failed *failedConn) bool { return failed.id == answersOn(conn) }) {
+	if f.take(func(failed *failedConn) bool { return failed.conn == conn }) {
 		conn.Close()
 	}
 }

@@ -1,4 +1,4 @@
-package replicas_test
+package replicas
 
 import (
 	"bufio"
@@ -18,7 +18,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall"
-	. "github.com/seawall-go/seawall/bench/replicas" //nolint:staticcheck // As in the other tests.
 	"github.com/seawall-go/seawall/replica"
 	"github.com/seawall-go/seawall/seawallhttp"
 )

@@ -84,11 +84,11 @@ type call struct {
 // Run plays s against b.
 func Run(t *testing.T, s Scenario, b Balancer, seed uint64) (r Result) {
 	t.Helper()
-	synctest.Test(t, func(*testing.T) { r = play(&s, b, seed) })
+	synctest.Test(t, func(*testing.T) { r = simulate(&s, b, seed) })
 	return r
 }
 
-func play(s *Scenario, b Balancer, seed uint64) Result {
+func simulate(s *Scenario, b Balancer, seed uint64) Result {
 	luck, from, until := rand.New(rand.NewPCG(seed, 0)), -warmup, faultTime
 	if s.Cold {
 		from = 0

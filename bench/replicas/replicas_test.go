@@ -1,4 +1,4 @@
-package replicas_test
+package replicas
 
 import (
 	"flag"
@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-
-	. "github.com/seawall-go/seawall/bench/replicas" //nolint:staticcheck // The scenarios read as tables.
 )
 
 var (
@@ -157,10 +155,10 @@ func TestAwkwardTrafficOnHealthyMembersIsNotHarmed(t *testing.T) {
 			s.Service = time.Duration(0.75 * float64(n*s.Workers) / s.Rate * float64(time.Second))
 			return s
 		}
-		poisoned := func(rate float64, inTenSeconds time.Duration) Scenario {
+		poisoned := func(rate float64, burst time.Duration) Scenario {
 			s := busy(nil)
 			s.Poison = func(since time.Duration) float64 {
-				if since%(10*time.Second) < inTenSeconds {
+				if since%(10*time.Second) < burst {
 					return rate
 				}
 				return 0

@@ -103,7 +103,7 @@ func (m *Member) review(now clock.Instant, usual time.Duration, usualRate float6
 		state, share = Returning, max(float64(back)/float64(returnTime), leastReturning)
 	}
 	if own := m.latency.Get(); m.slowStreak >= slowAnswers && own > slowFrom(usual) {
-		state, share = Slow, share*math.Pow(float64(usual+negligible/2)/float64(own), 2)
+		state, share = Slow, share*math.Pow(float64(slowFrom(usual))/float64(own), 4)
 	}
 	if m.failureRate > 2*usualRate+failureMargin {
 		state, share = Failing, share*math.Pow(1-m.failureRate, 6)
