@@ -19,6 +19,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/contrib/seawallgrpc"
+	"github.com/seawall-go/seawall/replica"
 )
 
 func roundRobin() grpc.DialOption {
@@ -76,5 +77,23 @@ func TestEachAttemptIsANewPickOfGRPCsBalancer(t *testing.T) {
 		good := &server{unary: echo}
 		assert.Equal(t, 30, balanced(t, grpc.EmptyDialOption{}, func() {}, failing(unavailable), good))
 		assert.Zero(t, good.runs.Load())
+	})
+}
+
+func TestASetOfConnectionsLeavesOutAFailingServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bad, good := failing(status.Error(codes.Unavailable, "down")), &server{unary: echo}
+		set := must(replica.NewSet([]*grpc.ClientConn{bad.start(t, inMemory).dial(t), good.start(t, inMemory).dial(t)}, replica.Config{}))
+		cfg := seawall.Defaults()
+		cfg.Classify = seawallgrpc.Classify
+		p := pipeline(cfg)
+		for range 200 {
+			_, err := seawall.DoOn(t.Context(), p, set, func(ctx context.Context, conn *grpc.ClientConn) (string, error) {
+				return invoke(ctx, conn, "/test.Store/Get", "key")
+			})
+			assert.NoError(t, err)
+			time.Sleep(10 * time.Millisecond)
+		}
+		assert.Less(t, bad.runs.Load(), int64(15))
 	})
 }
