@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"testing"
 
@@ -10,7 +9,7 @@ import (
 	"github.com/seawall-go/seawall/replica"
 )
 
-// BenchmarkReplicas times a call through Defaults, with no Set and with Sets of each size.
+// BenchmarkReplicas times a call through Defaults, on a Set of 10 members, beside no Set and one of 1,000.
 func BenchmarkReplicas(b *testing.B) {
 	contenders := []contender{{"no-set", func(*testing.B) runner {
 		p := built(seawall.New("bench", seawall.Defaults()))
@@ -19,9 +18,12 @@ func BenchmarkReplicas(b *testing.B) {
 			return err
 		}
 	}}}
-	for _, size := range []int{10, 1000} {
-		contenders = append(contenders, contender{fmt.Sprint(size, "-members"), func(*testing.B) runner {
-			p, set := built(seawall.New("bench", seawall.Defaults())), built(replica.NewSet(rand.Perm(size), replica.Config{}))
+	for _, c := range []struct {
+		name string
+		size int
+	}{{"seawall", 10}, {"1000-members", 1000}} {
+		contenders = append(contenders, contender{c.name, func(*testing.B) runner {
+			p, set := built(seawall.New("bench", seawall.Defaults())), built(replica.NewSet(rand.Perm(c.size), replica.Config{}))
 			return func(ctx context.Context, fn func(context.Context) error) error {
 				_, err := seawall.DoOn(ctx, p, set, func(ctx context.Context, member int) (int, error) { return member, fn(ctx) })
 				return err
