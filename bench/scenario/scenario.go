@@ -13,6 +13,8 @@ import (
 type Scenario model.Scenario
 
 // The model's other types.
+//
+//nolint:revive // Each is described there.
 type (
 	Call       = model.Call
 	Conditions = model.Conditions

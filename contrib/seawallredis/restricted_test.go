@@ -66,8 +66,10 @@ func TestRightsInTheManualAreEnoughAndAnErrorNamesThem(t *testing.T) {
 	}
 
 	require.NoError(t, admin.Do(t.Context(), "ACL", "SETUSER", "seawall", "-time").Err())
+	_, commands, _ := strings.Cut(rule, "~shop:* ")
+	require.NotEmpty(t, commands)
 	eventually(t, "the error names the rights", func() bool {
 		err := all[1].fleet.Err()
-		return err != nil && strings.Contains(err.Error(), rule[strings.Index(rule, "+"):])
+		return err != nil && strings.Contains(err.Error(), commands)
 	})
 }

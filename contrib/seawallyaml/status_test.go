@@ -116,7 +116,7 @@ func TestFollowingTheStatusPagesAdviceEndsTheSymptom(t *testing.T) {
 				defer w.load(c.bunch, c.every, c.latency)()
 				// It returns the Pipeline's state, and what the page says to set, if it mentions the setting.
 				look := func() (state string, set map[string]string) {
-					time.Sleep(40 * time.Second)
+					time.Sleep(40*time.Second + 3*ms) // Not at the instant of a call.
 					row := w.status().Pipelines[0]
 					for _, advice := range row.Advice {
 						if advice.Setting == c.setting {

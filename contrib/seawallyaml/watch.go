@@ -124,8 +124,9 @@ func (w *watcher) poll() {
 	// Asked before the reading, so that it is true of two readings that agree.
 	if last := w.lastChange(); last != unchanged {
 		w.swapped = last == swapped
-		// What looked cut short when written in place is now known to be meant.
-		w.settled = w.settled && !(w.swapped && w.looksCut)
+		if w.swapped && w.looksCut { // It is now known to be meant.
+			w.settled = false
+		}
 	}
 	now := read(w.path)
 	switch {

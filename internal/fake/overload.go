@@ -16,7 +16,11 @@ func Overload(run func(context.Context, func(context.Context) error) error) (sto
 	var callers sync.WaitGroup
 	workers := make(chan struct{}, 4)
 	serve := func(context.Context) error {
-		workers <- struct{}{}
+		select {
+		case workers <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		time.Sleep(40 * time.Millisecond)
 		<-workers
 		return nil

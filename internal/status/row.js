@@ -128,7 +128,12 @@ function countLines({ recent, total }) {
   const addEach = (group, label) => {
     for (const key in total[group]) add(label(words(key)), recent[group][key], total[group][key]);
   };
-  addEach("calls", (outcome) => `Calls ${outcome}`);
+  const retryRefused = (traffic) => (traffic.calls.refused ?? 0) - traffic.refused;
+  for (const key in total.calls) {
+    if (key !== "refused") add(`Calls ${words(key)}`, recent.calls[key], total.calls[key]);
+  }
+  add("Calls failed, retry refused", retryRefused(recent), retryRefused(total));
+  add("Calls refused", recent.refused, total.refused);
   addEach("refusals", (policy) => `Stopped by ${policy}`);
   addEach("attempts", (outcome) => `Attempts ${outcome}`);
   add("Retries", recent.retries, total.retries);

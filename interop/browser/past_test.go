@@ -88,6 +88,9 @@ func TestObservingBreakerShowsFailuresAndNoRefusals(t *testing.T) {
 	b := open(t, pipelines)
 	b.shows(".summary", "calls are still sent")
 	b.until(`document.querySelector(".losses").textContent === "100% failed"`)
+	b.openEveryRow()
+	b.shows(".counts", "Calls failed, retry refused")
+	assert.NotContains(t, evaluate[string](b, `document.querySelector(".counts").textContent`), "Calls refused")
 }
 
 func TestShowsARefusedFileWithItsLine(t *testing.T) {
