@@ -60,8 +60,8 @@ func TestBadRecordsCostALoopNoGoodOnes(t *testing.T) {
 		bad   fake.Func
 	}{
 		"two neighbours":              {neighbours(2), fake.After(5*ms, fake.ErrDown)},
-		"eight neighbours":            {neighbours(8), fake.After(5*ms, fake.ErrDown)},
-		"two neighbours that hang":    {neighbours(2), fake.Hang},
+		"fifteen neighbours":          {neighbours(15), fake.After(5*ms, fake.ErrDown)},
+		"five neighbours that hang":   {neighbours(5), fake.Hang},
 		"the first two":               {func(i int) bool { return i < 2 }, fake.Fail},
 		"one in a hundred, at random": {func(int) bool { return luck.IntN(100) == 0 }, fake.After(5*ms, fake.ErrDown)},
 	} {
@@ -148,7 +148,7 @@ func TestOneLostConnectionLosesNoCall(t *testing.T) {
 		callers int
 		latency time.Duration
 		err     error
-	}{{20, 40 * ms, fake.ErrDown}, {200, 40 * ms, fake.ErrDown}, {40, 3 * time.Second, fake.ErrDown}, {200, 40 * ms, policy.RetryAfter(fake.ErrDown, 5*time.Second)}} {
+	}{{20, 40 * ms, fake.ErrDown}, {200, 40 * ms, fake.ErrDown}, {200, time.Second, fake.ErrDown}, {40, 3 * time.Second, fake.ErrDown}, {200, 40 * ms, policy.RetryAfter(fake.ErrDown, 5*time.Second)}} {
 		onDefaults(t, func(t *testing.T, s *subject) {
 			answer := fake.After(c.latency, nil)
 			s.run.Times(1, answer)

@@ -102,7 +102,7 @@ func (c *call) mayRetry(ctx context.Context, ran bool) bool {
 	}
 	var err error
 	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{
-		Result: c.result, Next: r, Usual: steps.OfBreaker(c.breaker).Usual(), Strained: c.strained(),
+		Result: c.result, Next: r, Usual: steps.OfBreaker(c.breaker).Usual(),
 	})
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		c.callerLeft(ctx)

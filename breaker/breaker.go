@@ -51,6 +51,7 @@ type Breaker struct {
 	since      time.Time
 	reason     string        // Why it ceased to be closed.
 	blipUntil  clock.Instant // A probe that fails after this shows a real outage. Zero unless the default rule opened it.
+	probeCalls int           // The calls whose first attempt has failed as a probe.
 	reopens    int           // Failed probes since the breaker was last closed.
 	unanswered int           // Those of them that did not return in time.
 	trips      uint64

@@ -110,6 +110,7 @@ func (b *Breaker) record(permit policy.Permit, result policy.Result, slow bool) 
 	switch {
 	case !counts:
 	case failed:
+		b.extendBlip(result)
 		b.trip(cfg, clock.Now(), result.RetryAfter, "a probe failed")
 	case slow:
 		b.trip(cfg, clock.Now(), 0, "a probe was slow")
@@ -117,6 +118,9 @@ func (b *Breaker) record(permit policy.Permit, result policy.Result, slow bool) 
 		b.probes.passed++
 	}
 	if b.state() == HalfOpen && b.probes.passed >= cfg.Probes {
+		if clock.Now() < b.blipUntil { // It may have been one tenant's flood, and will then come again.
+			streak.learn(streak.calls + b.probeCalls)
+		}
 		b.close("the probes succeeded")
 	}
 }
@@ -165,7 +169,7 @@ func (b *Breaker) close(reason string) {
 		b.outbox.Put(policy.Event{Kind: policy.EventClosed, Name: b.config.Load().Name, Reason: reason})
 	}
 	b.history.clear()
-	b.reopens, b.unanswered, b.blipUntil, b.reason = 0, 0, 0, ""
+	b.reopens, b.unanswered, b.blipUntil, b.probeCalls, b.reason = 0, 0, 0, 0, ""
 	b.enter(Closed, nil)
 }
 

@@ -22,8 +22,11 @@ const (
 	firstRefusals, refusalDoublings = 8, 4
 	soonestProbe                    = 25 * time.Millisecond
 
-	// During a blip, a call may probe after this many of the usual gaps between successes.
-	blipGaps = 4
+	// During a blip, a call may probe after this many of the usual gaps between
+	// successes, and blipProbe. It takes many probes to find the few good calls in a flood.
+	blipGaps, blipProbe = 4, 10 * time.Millisecond
+	// A blip outlasts this many failed calls, while no other call is waiting.
+	mostLoneCalls = 16
 
 	// Calls that wait for a probe look again at random, so that they return by degrees.
 	lookEvery   = 50 * time.Millisecond
@@ -67,6 +70,17 @@ func (b *Breaker) beginBlip(cfg *Config, at clock.Instant) {
 	}
 }
 
+// extendBlip gives a lone loop the time to get past its bad records, which are the
+// only probes. It runs when one fails.
+func (b *Breaker) extendBlip(probe policy.Result) {
+	if probe.Attempt <= 1 {
+		b.probeCalls++
+	}
+	if b.outage.Load().waitUntil == clock.Never && b.waiters.Load() == 0 && b.probeCalls <= mostLoneCalls {
+		b.blipUntil = max(b.blipUntil, clock.Now().Add(soonestProbe))
+	}
+}
+
 // schedule says when a breaker that opens at a time, on its own evidence, probes.
 // asked is the wait that the dependency asked for.
 func (b *Breaker) schedule(cfg *Config, at clock.Instant, asked time.Duration) *outage {
@@ -79,7 +93,7 @@ func (b *Breaker) schedule(cfg *Config, at clock.Instant, asked time.Duration) *
 	case asked > 0:
 		o.until, o.asked = at.Add(min(asked, cmp.Or(cfg.MaxOpenFor, longestAsked))), true
 	case at < b.blipUntil:
-		o.early, o.enough = at.Add(max(soonestProbe, blipGaps*b.usual.gap.Get())), 1
+		o.early, o.enough = at.Add(max(blipProbe, blipGaps*b.usual.gap.Get())), 1
 	default:
 		o.early, o.enough = at.Add(soonestProbe<<doublings), firstRefusals<<doublings
 	}

@@ -28,7 +28,7 @@ const ms = time.Millisecond
 
 // failuresToOpen makes a call fail in each gap, and returns how many it takes to open the breaker.
 func (s *subject) failuresToOpen(gap time.Duration, fn fake.Func) (n int) {
-	for ; s.State() == breaker.Closed && n < 1000; n++ {
+	for ; s.State() == breaker.Closed && n < 2000; n++ {
 		time.Sleep(gap)
 		s.run.Times(1, fn)
 	}
@@ -116,12 +116,40 @@ func TestOneLongStreakTeachesLittle(t *testing.T) {
 }
 
 func TestAStreakMustOutlastTheUsualGapsBetweenSuccesses(t *testing.T) {
-	for gap, want := range map[time.Duration]int{20 * ms: 21, 100 * ms: 101, time.Minute: 201} {
+	for gap, want := range map[time.Duration]int{20 * ms: 21, 100 * ms: 101, 500 * ms: 501, time.Minute: 1501} {
 		aloneAndInAPipeline(t, breaker.Config{}, func(t *testing.T, s *subject) {
 			s.run.Times(5, fake.After(gap, nil))
 			assert.Equal(t, want, s.failuresToOpen(10*ms, fake.Fail))
 		})
 	}
+}
+
+func TestFailuresAtTheUsualRateNeedOnlyTwoSeconds(t *testing.T) {
+	aloneAndInAPipeline(t, breaker.Config{}, func(t *testing.T, s *subject) {
+		s.run.Times(5, fake.After(time.Second, nil))
+		assert.Equal(t, 5, s.failuresToOpen(time.Second, fake.Fail))
+	})
+}
+
+func TestAnIdleHourDoesNotStretchTheUsualGap(t *testing.T) {
+	aloneAndInAPipeline(t, breaker.Config{}, func(t *testing.T, s *subject) {
+		s.run.Times(40, fake.After(10*ms, nil))
+		s.run.Times(1, fake.After(time.Hour, nil))
+		assert.Less(t, s.failuresToOpen(10*ms, fake.Fail), 110)
+	})
+}
+
+func TestRetriesOfDifferentCallsCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, err := breaker.New(breaker.Config{})
+		require.NoError(t, err)
+		for range 5 {
+			permit, err := b.Acquire(t.Context())
+			require.NoError(t, err)
+			b.Release(permit, policy.Result{Outcome: policy.Failed, Attempt: 2})
+		}
+		assert.Equal(t, breaker.Open, b.State())
+	})
 }
 
 func TestTheUsualGapIsLearnedAgainAfterABusySpell(t *testing.T) {
@@ -144,6 +172,14 @@ func TestAttemptsThatTimeOutTogetherOpenIt(t *testing.T) {
 	aloneAndInAPipeline(t, breaker.Config{}, func(t *testing.T, s *subject) {
 		s.together(5, fake.After(time.Second, context.DeadlineExceeded))
 		assert.Equal(t, breaker.Open, s.State())
+
+		s.Reset()
+		var callers sync.WaitGroup
+		for range 5 {
+			callers.Go(func() { _ = s.run.Within(time.Second, fake.Hang) })
+		}
+		callers.Wait()
+		assert.Equal(t, breaker.Open, s.State(), "the callers' own deadlines count too")
 	})
 }
 
@@ -220,8 +256,55 @@ func TestHeavyTrafficBringsProbesForwardAndABlipHasMore(t *testing.T) {
 			}
 			return dead.Runs()
 		}
-		assert.Equal(t, 80, probesIn(2*time.Second), "one in 25 ms")
+		assert.Equal(t, 200, probesIn(2*time.Second), "one in 10 ms")
 		assert.Equal(t, 10, probesIn(4*time.Second), "one in 400 ms")
+	})
+}
+
+func TestAQuietPipelineProbesLessOftenInABlip(t *testing.T) {
+	withRetries(t, breaker.Config{}, func(t *testing.T, s *subject, _ *seawall.Pipeline) {
+		s.run.Times(5, fake.After(200*ms, nil))
+		s.failuresToOpen(200*ms, fake.Return(policy.NoRetry(fake.ErrDown)))
+		took, err := timed(func() error { return s.run.Call(fake.Succeed) })
+		require.NoError(t, err)
+		assert.InDelta(t, 0.825, took.Seconds(), 0.026)
+	})
+}
+
+func TestALoneLoopsBlipLastsForSixteenCalls(t *testing.T) {
+	for bad, want := range map[int]int{16: 1, 17: 0} {
+		withRetries(t, breaker.Config{}, func(t *testing.T, s *subject, _ *seawall.Pipeline) {
+			s.down()
+			s.run.Times(bad, fake.After(time.Second, fake.ErrDown))
+			assert.Equal(t, want, s.run.Times(1, fake.Succeed))
+		})
+	}
+}
+
+func TestAStreakThatWasOnlyABlipMakesTheNextOneLonger(t *testing.T) {
+	withRetries(t, breaker.Config{}, func(t *testing.T, s *subject, _ *seawall.Pipeline) {
+		s.down()
+		require.NoError(t, s.run.Call(fake.Succeed))
+		assert.Equal(t, 28, s.failuresToOpen(0, fake.Return(policy.NoRetry(fake.ErrDown))))
+	})
+}
+
+func TestOnlySoManyCallsWaitOutABlip(t *testing.T) {
+	withRetries(t, breaker.Config{}, func(t *testing.T, s *subject, p *seawall.Pipeline) {
+		s.down()
+		start := time.Now()
+		var atOnce atomic.Int64
+		var calls sync.WaitGroup
+		for range 10_010 {
+			calls.Go(func() {
+				if _ = s.run.Call(fake.Succeed); time.Since(start) == 0 {
+					atOnce.Add(1)
+				}
+			})
+		}
+		calls.Wait()
+		assert.EqualValues(t, 10, atOnce.Load())
+		assert.EqualValues(t, 10_000, p.Snapshot().Calls[policy.Succeeded])
 	})
 }
 
@@ -236,7 +319,7 @@ func TestACallWaitsOutABlip(t *testing.T) {
 		}
 		calls.Wait()
 		assert.Zero(t, lost.Load())
-		assert.Less(t, blip.Runs(), 215, "only probes met the blip")
+		assert.Less(t, blip.Runs(), 230, "only probes met the blip")
 	})
 }
 

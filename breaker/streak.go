@@ -15,8 +15,8 @@ const (
 	// It also needs this many failures that one event cannot explain.
 	leastConfirmed = 5
 
-	// It must last for this many of the usual gaps between successes, or for longestSilence.
-	silentGaps, longestSilence = 10, 2 * time.Second
+	// It must last for this many of the usual gaps between successes.
+	silentGaps, shortSilence, longestSilence = 10, 2 * time.Second, 15 * time.Second
 	// A wait that the dependency asks for can be long, so opening for one is never hasty.
 	leastSilenceIfAsked = 500 * time.Millisecond
 )
@@ -71,16 +71,21 @@ func (s *streak) includes(number uint32) bool {
 	return s.attempts > 0 && number != 0 && int32(number-s.first) > 0
 }
 
-// succeed ends the streak. The average rises faster than it falls, so that a
-// lucky run does not lower the guard.
+// succeed ends the streak. Late answers at the start of an outage end long ones,
+// so each teaches only a little.
 func (s *streak) succeed() {
+	s.learn(min(s.calls, s.neededCalls()/2+1))
+	s.clear()
+}
+
+// learn raises the average faster than it lowers it, so that a lucky run does not lower the guard.
+func (s *streak) learn(calls int) {
 	const rise, fall, negligible = 4, 32, 0.01
-	if change := float64(min(s.calls, s.neededCalls()/2+1)) - s.usual; change > 0 {
+	if change := float64(calls) - s.usual; change > 0 {
 		s.usual += change / rise
 	} else if s.usual += change / fall; s.usual < negligible {
 		s.usual = 0
 	}
-	s.clear()
 }
 
 func (s *streak) clear() {
@@ -96,7 +101,8 @@ func (s *streak) silence(gap time.Duration) time.Duration {
 	if s.asked > 0 {
 		gap = max(gap, leastSilenceIfAsked/silentGaps)
 	}
-	return min(silentGaps*gap, longestSilence)
+	// Calls that fail no faster than they usually succeed are the usual traffic, and need less.
+	return min(silentGaps*gap, max(shortSilence, time.Duration(s.calls)*gap/2), longestSilence)
 }
 
 func (s *streak) isOutage(gap time.Duration) bool {

@@ -15,7 +15,7 @@ const (
 	// With successes closer together than busyGap, one in busySample reads the clock.
 	busyGap, busySample = time.Millisecond, 32
 	// An idle hour says nothing of the traffic that follows it.
-	longestGap = time.Second
+	longestGap = 3 * time.Second
 )
 
 // usual is what successes are like: how long they take, and how often they come.

@@ -11,18 +11,23 @@ const (
 	// The first cut is deeper the faster latency rises. From a slope of steep, the
 	// rise alone proves overload: a trial would come too late.
 	gentleCut, deepCut, cutPerSlope, steep = 0.75, 0.5, 1.5, 0.3
-	// Once overload is proved, a cut aims at the target, but is at least this.
+	// A later cut aims at the target, but is at least this.
 	leastCut = 0.85
 	// Latency has fallen once it is under this share of what it was.
 	fallen = 0.88
 	// Cuts are in vain after this many rounds with no fall, or after this many
-	// answers if latency has never come down to the target.
+	// answers. Once latency has met the target, it takes at least half of the rounds.
 	vainRounds, vainAnswers = 6, 18
+	// Under this share of the usual traffic, any latency above the target counts as in vain.
+	deepest = 1.0 / 20
 
 	// Below the target the window grows by up to growth, and by step of the usual
 	// traffic, which evens out the shares of a fleet.
-	growth, step, leastWindow = 0.7, 0.04, 1.0 / 32
+	growth, step, leastWindow = 0.4, 0.04, 1.0 / 32
 	mostPerRound              = 64
+
+	// A queue does not come and go this often with no slow answer in between.
+	mostMixed = 2
 
 	// The limit must last this many rounds before shedding, and ends after idleRounds half unused.
 	trialRounds, idleRounds = 4, 8
@@ -51,8 +56,12 @@ type limiter struct {
 	// Nobody is refused until overload is proved. doubt counts toward the finding
 	// that the dependency has only become slower.
 	proved, metTarget bool
-	doubt             int
-	longestQueue      int64
+	doubt             float64
+	// demand is the calls that were running or waiting at demandAt.
+	demand   int64
+	demandAt clock.Instant
+	// mixed counts quick answers that came straight after a timeout, since the last slow one.
+	mixed int
 }
 
 type round struct {
@@ -69,16 +78,24 @@ func (b *Bulkhead) observe(s sample) {
 		return
 	}
 	d.heardAt = s.end
-	d.noteTimeout(s, &b.baseline)
-	if l.state == Unlimited {
+	if d.noteTimeout(s, &b.baseline, l.state != Unlimited && l.proved) {
+		l.mixed++
+	} else if s.answered && !b.baseline.isQuick(s.latency) {
+		l.mixed = 0
+	}
+	switch {
+	case l.state == Unlimited:
 		b.detect(s)
-	} else {
+	case l.mixed >= mostMixed:
+		d.excused += float64(b.baseline.answers.Load())
+		b.enter(Unlimited, "some calls time out and the rest are quick, so there is no queue")
+	default:
 		b.steer(s)
 	}
 	if l.state == Unlimited {
 		return
 	}
-	l.proved = l.proved || d.timeoutsProveOverload(s)
+	l.proved = l.proved || d.timeoutsProveOverload(s, b.baseline.gap.Get())
 	if l.window < 1 {
 		// A third of the timeout is a pause that a lone caller waits out.
 		longest := max(min(pauseGaps*b.baseline.gap.Get(), longestPause), b.baseline.timeout()/3)
@@ -100,7 +117,10 @@ func (b *Bulkhead) detect(s sample) {
 	case d.trend.leastSlope()*s.inFlight >= 1 && d.trend.at(s.end) > target:
 		slope := d.trend.slope()
 		start.window = s.inFlight * min(max(1-cutPerSlope*slope, deepCut), gentleCut)
-		start.latency, start.wasCut, start.proved = d.trend.at(s.end), true, slope > steep
+		start.latency, start.wasCut, start.proved = min(d.trend.at(s.end), b.baseline.timeout()), true, slope > steep
+		if start.proved {
+			start.window = min(start.window, usual*gentleCut)
+		}
 		b.limiter = start
 		b.enter(Watching, reasonRising)
 	case s.answered && d.trend.isSettled() && d.trend.mean() > target:
@@ -123,24 +143,22 @@ func (b *Bulkhead) steer(s sample) {
 		return
 	}
 	latency, target := r.sum/time.Duration(r.attempts), b.baseline.target()
-	allTimedOut := r.timeouts == r.attempts
-	if !allTimedOut {
+	timedOut := 2*r.timeouts > r.attempts
+	if !timedOut {
 		l.judgeCut(latency, target)
 	}
 	switch {
-	case allTimedOut:
+	case timedOut:
 		l.window *= deepCut
 	case l.doubt >= vainAnswers:
 		b.baseline.mean.Set(latency)
 		b.enter(Unlimited, "less load did not lower the latency, so it is the new baseline")
-	case latency > target && l.proved:
-		l.window *= min(max(float64(target)/float64(latency), deepCut), leastCut)
 	case latency > target:
-		l.window *= gentleCut
+		l.window *= min(max(float64(target)/float64(latency), deepCut), leastCut)
 	case !l.proved && (l.reason == reasonTimeouts || b.baseline.isQuick(latency)):
 		b.enter(Unlimited, "answers came in time, so there was no queue")
 	case b.queued.Load() > 0 || l.window < 2*s.inFlight:
-		room := 1 - float64(latency)/float64(target)
+		room := min(float64(target-latency)/float64(max(target-b.baseline.mean.Get(), 1)), 1)
 		l.window, l.idle = l.window*(1+growth*math.Pow(room, 3))+step*l.usual, 0
 	default:
 		if l.idle++; l.idle >= idleRounds {
@@ -148,30 +166,30 @@ func (b *Bulkhead) steer(s sample) {
 		}
 	}
 	l.window, l.rounds = max(l.window, leastWindow), l.rounds+1
-	l.latency, l.wasCut, l.round = latency, latency > target && !allTimedOut, round{began: s.end}
+	l.latency, l.wasCut, l.round = latency, latency > target && !timedOut, round{began: s.end}
 }
 
 // judgeCut tells a queue, which less load shortens, from a dependency that has only become slower.
 func (l *limiter) judgeCut(latency, target time.Duration) {
 	fell := l.wasCut && latency < scale(l.latency, fallen)
 	l.proved = l.proved || fell
-	switch {
-	case latency <= target:
-		if l.proved {
-			l.metTarget, l.doubt = true, 0
-		}
-	case fell:
-		l.doubt = 0
-	case l.wasCut && l.metTarget: // Other clients can hide the effect of a few cuts.
-		l.doubt += vainAnswers / vainRounds
-	case l.wasCut:
-		l.doubt += max(vainAnswers/vainRounds, l.round.attempts)
+
+	// A small client's round says little: it is noisy, and other clients can hide its cut.
+	weight := max(vainAnswers/vainRounds, float64(l.round.attempts), l.usual/3)
+	if l.metTarget {
+		weight = min(weight, 2*vainAnswers/vainRounds)
+	}
+	switch isDeep := l.window < l.usual*deepest; {
+	case latency > target && (isDeep || l.wasCut && !fell):
+		l.doubt += weight
+	case latency <= target && l.proved && !isDeep:
+		l.metTarget, l.doubt = true, max(l.doubt-weight, 0)
 	}
 }
 
 // mayShed is true of a limit that has outlasted its trial.
 func (l *limiter) mayShed() bool {
-	return l.state == Watching && l.proved && l.rounds >= trialRounds && l.doubt == 0
+	return l.state == Watching && l.proved && l.rounds >= trialRounds && (l.doubt == 0 || l.metTarget)
 }
 
 func (l *limiter) limit() int64 {

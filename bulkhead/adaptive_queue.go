@@ -10,7 +10,15 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-const adaptiveQueue = 100_000
+const (
+	adaptiveQueue = 100_000
+	// Demand that grows by this much within a timeout is no burst, nor a fixed number of workers.
+	growing = 1.1
+	// A queue that is shorter than this may be chance.
+	longWait = time.Second
+	// A limit outlasts a spell in which the breaker is open.
+	leastStale = 10 * time.Second
+)
 
 // Alone, "full" would mislead, since nothing may be in flight.
 var errOverloaded = fmt.Errorf("%w: its limit is lowered because the dependency is overloaded", ErrFull)
@@ -42,10 +50,12 @@ func (b *Bulkhead) review(cfg *Config, priority policy.Priority, left time.Durat
 	defer b.applyLimit()
 	l, now, timeout := &b.limiter, clock.Now(), b.baseline.timeout()
 	b.liftIfStale()
-	if queued := b.queued.Load(); queued > l.longestQueue {
-		if l.longestQueue = queued; now.Sub(l.began) > timeout {
+	if queued := b.queued.Load(); now.Sub(max(l.began, l.demandAt)) > timeout {
+		demand := queued + b.running.Load()
+		if l.demand > 0 && float64(demand) > growing*float64(l.demand) && scale(l.latency, float64(queued)/l.window) > longWait {
 			b.shed(cfg, "the queue is still growing, so it is no burst")
 		}
+		l.demand, l.demandAt = demand, now
 	}
 
 	maxQueue = adaptiveQueue
@@ -54,9 +64,12 @@ func (b *Bulkhead) review(cfg *Config, priority policy.Priority, left time.Durat
 	}
 	// A call waits for as long as it could have at the dependency. While overload is
 	// in doubt, it waits too little to notice, and keeps ample time for its answer.
-	patience, needs := max(timeout-l.latency, timeout/2), l.latency
-	if !l.proved {
+	patience, needs := max(timeout-l.latency, timeout/2), min(l.latency, b.baseline.target())
+	switch {
+	case !l.proved:
 		patience, needs = l.latency/3, 2*l.latency
+	case l.latency >= timeout: // It may be a stall, which retries would outlast.
+		patience = timeout
 	}
 	return cmp.Or(cfg.MaxQueue, maxQueue), min(cmp.Or(cfg.MaxWait, patience), (left-needs)/2)
 }
@@ -65,7 +78,7 @@ func (b *Bulkhead) review(cfg *Config, priority policy.Priority, left time.Durat
 // attempts that never end. It needs mu.
 func (b *Bulkhead) liftIfStale() {
 	heardAt := max(b.detector.heardAt, b.limiter.resumeAt)
-	if b.limiter.state != Unlimited && clock.Now().Sub(heardAt) > max(3*b.baseline.timeout(), 8*b.baseline.gap.Get()) {
+	if b.limiter.state != Unlimited && clock.Now().Sub(heardAt) > max(3*b.baseline.timeout(), 8*b.baseline.gap.Get(), leastStale) {
 		b.enter(Unlimited, "no attempt has ended for a long time")
 		b.applyLimit()
 	}

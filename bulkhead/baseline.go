@@ -59,7 +59,7 @@ func (b *Bulkhead) learn(start clock.Instant, result policy.Result) {
 		}
 	case outcome == policy.TimedOut:
 	// A caller in a hurry is no sign of a queue.
-	case outcome != policy.Expired || result.Latency <= 3*base.mean.Get()+schedulerNoise:
+	case outcome != policy.Expired || result.Latency <= min(3*base.mean.Get()+schedulerNoise, base.timeout()*9/10):
 		return
 	}
 	b.mu.Lock()
@@ -79,7 +79,7 @@ func (b *baseline) noteAnswer(start clock.Instant, took time.Duration, isLimited
 	if isQuick && !isLimited && end.Sub(last).Abs() < leastGap {
 		return true
 	}
-	if b.answers.Add(1); last != 0 {
+	if b.answers.Add(1); last != 0 && !isLimited {
 		b.gap.Add(max(end.Sub(last), 1), leastMemory)
 	}
 	b.lastAnswer.Store(int64(max(end, last)))

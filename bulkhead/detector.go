@@ -10,9 +10,11 @@ import (
 
 const (
 	// A limit starts once this many calls in a row have timed out, and callsPerShare
-	// times the share of answers that usually follow a timeout.
+	// times the timeouts for each answer that were no sign of a queue.
 	leastTimedOutCalls, callsPerShare = 2, 30
 	provingTimeouts                   = 3
+	// At this many times the usual traffic, proof takes up to silentGaps of the usual gaps between answers.
+	extraTraffic, silentGaps = 4, 8
 
 	// A trend remembers this many latencies, or leastMemory samples if those take longer.
 	trendLatencies, settledSamples = 8, 16
@@ -24,20 +26,28 @@ type detector struct {
 	trend   trend
 	heardAt clock.Instant
 
-	// The timeouts since the last answer, and how often an answer has ended such a run.
+	// The run of timeouts since the last answer.
 	runBegan, firstEnded clock.Instant
 	timeouts, calls      int
 	oneAfterAnother      bool // They were not all in flight together, as in a stall.
-	runs                 float64
+	// excused counts the timeouts that a quick answer overtook or followed, outside an overload.
+	excused float64
 }
 
-func (d *detector) noteTimeout(s sample, base *baseline) {
-	answeredFrom := clock.Instant(base.answeredFrom.Load())
+// noteTimeout reports whether a quick answer has ended a run of timeouts.
+func (d *detector) noteTimeout(s sample, base *baseline, isOverloaded bool) (endedQuickly bool) {
+	answeredFrom, quickFrom := clock.Instant(base.answeredFrom.Load()), clock.Instant(base.quickFrom.Load())
 	if d.timeouts > 0 && d.runBegan <= answeredFrom {
-		d.timeouts, d.calls, d.oneAfterAnother, d.runs = 0, 0, false, d.runs+1
+		if endedQuickly = d.runBegan <= quickFrom; endedQuickly && !isOverloaded {
+			d.excused += float64(d.timeouts)
+		}
+		d.timeouts, d.calls, d.oneAfterAnother = 0, 0, false
+	}
+	if !s.answered && s.start <= quickFrom {
+		d.excused++
 	}
 	if s.answered || s.start <= answeredFrom {
-		return
+		return endedQuickly
 	}
 	if d.timeouts++; d.timeouts == 1 {
 		d.runBegan, d.firstEnded = s.start, s.end
@@ -45,18 +55,22 @@ func (d *detector) noteTimeout(s sample, base *baseline) {
 	if d.oneAfterAnother = d.oneAfterAnother || s.start >= d.firstEnded; !s.isRetry {
 		d.calls++
 	}
+	return endedQuickly
 }
 
 // keepsTimingOut is false until two answers have shown what is usual.
 func (d *detector) keepsTimingOut(s sample, base *baseline) bool {
-	usual := d.runs / float64(base.answers.Load()+1)
+	usual := d.excused / float64(base.answers.Load()+1)
 	return !s.answered && base.gap.Get() > 0 && float64(d.calls) >= leastTimedOutCalls+math.Round(callsPerShare*usual)
 }
 
-// timeoutsProveOverload asks more of callers' deadlines, which a short stall can outlast.
-func (d *detector) timeoutsProveOverload(s sample) bool {
-	lasted := s.end.Sub(d.runBegan)
-	return d.timeouts >= provingTimeouts && d.oneAfterAnother && lasted >= noticeable && (!s.expired || lasted >= steps.Blip)
+func (d *detector) timeoutsProveOverload(s sample, gap time.Duration) bool {
+	// Calls far beyond the usual traffic may be one tenant's, so the usual ones must have had their turn.
+	least := max(noticeable, gap*time.Duration(min(d.calls/extraTraffic, silentGaps)))
+	if s.expired { // A short stall outlasts callers' deadlines.
+		least = max(least, steps.Blip)
+	}
+	return d.timeouts >= provingTimeouts && d.oneAfterAnother && s.end.Sub(d.runBegan) >= least
 }
 
 // noteSlow adds to the trend, which starts over whenever a quick answer overtakes it.

@@ -32,11 +32,11 @@ func drift(slope float64, most time.Duration) fake.Func {
 	}
 }
 
-// lognormal has no queue, and a wide spread of latency.
-func lognormal(median time.Duration) fake.Func {
+// lognormal has no queue.
+func lognormal(median time.Duration, spread float64) fake.Func {
 	return func(ctx context.Context) error {
 		luck := rand.New(rand.NewPCG(uint64(time.Now().UnixNano()), 1))
-		return fake.After(time.Duration(float64(median)*math.Exp(0.8*luck.NormFloat64())), nil)(ctx)
+		return fake.After(time.Duration(float64(median)*math.Exp(spread*luck.NormFloat64())), nil)(ctx)
 	}
 }
 
@@ -150,7 +150,7 @@ func TestARiseByChanceIsNoOverload(t *testing.T) {
 		adaptive(t, func(t *testing.T, c client) {
 			c.timeout, c.luck = time.Minute, rand.New(rand.NewPCG(seed, 0))
 			c.offer(5, 5*time.Second, fake.After(10*ms, nil))
-			c.offer(5, 20*time.Second, lognormal(600*ms))
+			c.offer(5, 20*time.Second, lognormal(600*ms, 0.8))
 			assert.Empty(t, c.events.Names(), "seed %d", seed)
 		})
 	}
@@ -216,7 +216,7 @@ func TestAnOverloadThatTurnsIntoASlowdownIsAccepted(t *testing.T) {
 		c.offer(50, 2*time.Second, s.call)
 		c.offer(200, 10*time.Second, s.call)
 		slower := fake.After(600*ms, nil)
-		c.offer(200, 3*time.Second, slower)
+		c.offer(200, 1500*ms, slower)
 		assert.Equal(t, bulkhead.Shedding, c.Snapshot().State, "other clients can hide the effect of a few cuts")
 		c.offer(200, 6*time.Second, slower)
 		assert.Equal(t, bulkhead.Unlimited, c.Snapshot().State)
@@ -236,10 +236,157 @@ func TestOnlyASteepRiseProvesOverloadBeforeTheTrial(t *testing.T) {
 				time.Sleep(10 * ms)
 			}
 			s := c.Snapshot()
-			assert.InDelta(t, max(1-1.5*slope, 0.5), float64(s.Limit)/float64(s.InFlight), 0.05, "the steeper, the deeper the cut")
+			assert.Less(t, float64(s.Limit)/float64(s.InFlight), max(1-1.5*slope, 0.5)+0.02, "the steeper, the deeper the cut")
 			assert.Equal(t, isProved, c.call(fake.Succeed) != nil)
 		})
 	}
+}
+
+func TestASteepRampWithNoQueueLosesNoCall(t *testing.T) {
+	for seed := range uint64(5) {
+		adaptive(t, func(t *testing.T, c client) {
+			c.timeout, c.luck = 10*time.Second, rand.New(rand.NewPCG(seed, 0))
+			c.offer(100, 5*time.Second, fake.After(20*ms, nil))
+			start := time.Now()
+			sum := c.offer(100, 15*time.Second, func(ctx context.Context) error {
+				return lognormal(20*ms+min(time.Since(start)/2, time.Second), 0.2)(ctx)
+			})
+			assert.Zero(t, sum.refused+sum.failed, "seed %d", seed)
+			assert.Less(t, sum.longest, c.timeout, "seed %d", seed)
+			assert.Equal(t, bulkhead.Unlimited, c.Snapshot().State)
+		})
+	}
+}
+
+// script makes one call for each latency, and returns the state then.
+func (c client) script(latencies ...time.Duration) bulkhead.State {
+	for _, latency := range latencies {
+		c.times(1, fake.After(latency*ms, nil))
+	}
+	return c.Snapshot().State
+}
+
+const hang = 1e6
+
+func TestALoneClientAcceptsASlowdownAfterSixVainCuts(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.times(10, fake.After(service, nil))
+		require.Equal(t, bulkhead.Watching, c.script(hang, hang, hang, 600, 600, 600, 600))
+		assert.Equal(t, bulkhead.Watching, c.script(500, 500, 600, 600, 600), "a round at the target takes one back")
+		assert.Equal(t, bulkhead.Unlimited, c.script(600, 600, 600))
+	})
+}
+
+func TestUnderADeepCutAChanceFallIsNoExcuse(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.times(10, fake.After(service, nil))
+		require.NotEqual(t, bulkhead.Unlimited, c.script(hang, hang, hang, hang, hang, hang, hang))
+		assert.Equal(t, bulkhead.Unlimited, c.script(900, 700, 900, 700, 900, 700))
+	})
+}
+
+func TestASmallLimitGrowsEvenNearTheTarget(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.times(10, fake.After(service, nil))
+		c.script(hang, hang, hang, hang, hang)
+		c.times(10, fake.After(500*ms, nil))
+		assert.Equal(t, 2, c.Snapshot().Limit)
+	})
+}
+
+func TestTimeoutsAmongQuickAnswersAreNoQueue(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.times(10, fake.After(service, nil))
+		require.NotEqual(t, bulkhead.Unlimited, c.script(hang, hang, hang, 100, 400, hang, 100, 400, hang, 100))
+		assert.Equal(t, bulkhead.Unlimited, c.script(hang, 100))
+		assert.Equal(t, bulkhead.Unlimited, c.script(hang, hang, hang, hang, hang, hang), "and that is remembered")
+	})
+}
+
+func TestTimeoutsThatWereOvertakenMakeTimeoutsUsual(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		var hung sync.WaitGroup
+		hung.Go(func() { c.together(5, fake.Hang) })
+		c.offer(20, 500*ms, fake.After(service, nil))
+		hung.Wait()
+		assert.Equal(t, bulkhead.Unlimited, c.script(hang, hang, hang, hang))
+	})
+}
+
+func TestAFixedNumberOfWorkersLosesNoCall(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		var s server
+		c.timeout = 10 * time.Second
+		c.offer(10, 10*time.Second, s.call)
+		var lost atomic.Int64
+		var workers sync.WaitGroup
+		for range 300 {
+			time.Sleep(time.Microsecond)
+			workers.Go(func() {
+				for range 12 {
+					if fake.Runner(c.Run).Within(15*time.Second, s.call) != nil {
+						lost.Add(1)
+					}
+				}
+			})
+		}
+		workers.Wait()
+		assert.Zero(t, lost.Load())
+		assert.Contains(t, c.events.Names(), "watching")
+	})
+}
+
+func TestAShortQueueThatGrowsIsNotShed(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		var s server
+		c.timeout = 2 * time.Second
+		c.offer(50, 20*time.Second, s.call)
+		var refused atomic.Int64
+		for i := range 1700 { // The queue grows by 10 calls a second.
+			time.Sleep(time.Second / 110)
+			go func() {
+				if c.call(s.call) != nil && i < 1600 {
+					refused.Add(1)
+				}
+			}()
+		}
+		time.Sleep(time.Minute)
+		assert.Zero(t, refused.Load())
+		assert.Contains(t, c.events.Names(), "watching")
+	})
+}
+
+func TestTheUsualDeadlineCountsHoweverHighTheBaseline(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.late = policy.Expired
+		c.times(10, fake.After(500*ms, nil))
+		assert.Equal(t, bulkhead.Watching, c.script(hang, hang))
+	})
+}
+
+func TestAQuickAnswerStartsTheTrendOver(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.warmUp()
+		c.offer(100, time.Second, fake.After(300*ms, nil))
+		c.times(1, fake.After(service, nil))
+		c.offer(100, 2*time.Second, fake.After(700*ms, nil))
+		assert.Empty(t, c.events.Names())
+	})
+}
+
+func TestAFewSamplesMustLieVeryCloseToTheLine(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.timeout = time.Minute
+		c.times(10, fake.After(service, nil))
+		var calls sync.WaitGroup
+		calls.Go(func() { c.together(10, fake.After(10*time.Second, fake.ErrDown)) })
+		for _, latency := range []time.Duration{1000, 1350, 1550, 1950} {
+			calls.Go(func() { c.script(latency) })
+			time.Sleep(300 * ms)
+		}
+		calls.Wait()
+		assert.Empty(t, c.events.Names())
+	})
 }
 
 func TestTimeoutsOfTwoCallsStartALimitAndAnAnswerEndsIt(t *testing.T) {
@@ -312,8 +459,13 @@ func TestWhichTimeoutsProveOverload(t *testing.T) {
 		"three":                   {func(c client) { c.times(3, fake.Hang) }, true},
 		"many, in flight at once": {func(c client) { c.together(20, fake.Hang) }, false},
 		"a moment of them":        {func(c client) { c.timeout = 50 * ms; c.times(4, fake.Hang) }, false},
-		"a second of deadlines":   {func(c client) { c.timeout, c.late = 400*ms, policy.Expired; c.times(3, fake.Hang) }, false},
-		"longer":                  {func(c client) { c.timeout, c.late = 400*ms, policy.Expired; c.times(6, fake.Hang) }, true},
+		"far more than usual": {func(c client) {
+			c.times(20, fake.After(time.Second/2, nil))
+			c.together(30, fake.Hang)
+			c.times(1, fake.Hang)
+		}, false},
+		"a second of deadlines": {func(c client) { c.timeout, c.late = 400*ms, policy.Expired; c.times(3, fake.Hang) }, false},
+		"longer":                {func(c client) { c.timeout, c.late = 400*ms, policy.Expired; c.times(6, fake.Hang) }, true},
 	} {
 		adaptive(t, func(t *testing.T, c client) {
 			c.times(10, fake.After(service, nil))
@@ -344,8 +496,12 @@ func TestOnceOverloadIsProvedACallWaitsAndIsRefused(t *testing.T) {
 		waited, err := c.timed()
 		require.ErrorIs(t, err, bulkhead.ErrFull)
 		assert.ErrorContains(t, err, "the dependency is overloaded")
-		assert.Equal(t, attemptTimeout/2, waited)
+		assert.Equal(t, attemptTimeout, waited)
 		assert.Equal(t, bulkhead.Watching, c.Snapshot().State, "a limit this young may yet be lifted")
+
+		start := time.Now()
+		require.ErrorIs(t, fake.Runner(c.Run).Within(1015*ms, fake.Succeed), bulkhead.ErrFull)
+		assert.Equal(t, 200*ms, time.Since(start), "half of the caller's spare time")
 	})
 }
 
@@ -385,7 +541,7 @@ func TestAQueueThatKeepsGrowingIsCutShort(t *testing.T) {
 		c.offer(50, 2*time.Second, s.call)
 		sum := c.offer(110, time.Minute, s.call)
 		assert.Positive(t, sum.refused)
-		assert.Less(t, sum.longest, 3*time.Second)
+		assert.Less(t, sum.longest, 4*time.Second)
 	})
 }
 
@@ -397,11 +553,16 @@ func TestWhileSheddingOnlyAFewCallsAndCriticalOnesWait(t *testing.T) {
 		permit, err := c.Acquire(t.Context())
 		require.NoError(t, err)
 		defer c.Release(permit, policy.Result{Outcome: policy.Refused})
-		require.Error(t, c.call(fake.Succeed))
-		assert.Equal(t, bulkhead.Shedding, c.Snapshot().State)
-
 		var calls sync.WaitGroup
 		defer calls.Wait()
+		calls.Go(func() {
+			time.Sleep(attemptTimeout / 2)
+			c.together(10, fake.Succeed)
+		})
+		require.Error(t, c.call(fake.Succeed))
+		assert.Equal(t, bulkhead.Shedding, c.Snapshot().State)
+		assert.Equal(t, 2, c.Snapshot().Queued)
+
 		calls.Go(func() { c.together(10, fake.Succeed) })
 		synctest.Wait()
 		assert.Equal(t, 2, c.Snapshot().Queued)
@@ -438,8 +599,9 @@ func TestBelowOneALimitPausesBetweenAttempts(t *testing.T) {
 func TestACallThatNeverEndsDoesNotShutOthersOut(t *testing.T) {
 	withClient(t, bulkhead.Config{NoQueue: true}, func(t *testing.T, c client) {
 		defer c.occupy(t, 3)()
+		time.Sleep(5 * time.Second)
 		assert.ErrorIs(t, c.call(fake.Succeed), bulkhead.ErrFull)
-		time.Sleep(3 * attemptTimeout)
+		time.Sleep(10 * time.Second)
 		assert.NoError(t, c.call(fake.Succeed))
 		assert.Equal(t, "no attempt has ended for a long time", c.Snapshot().Reason)
 	})

@@ -20,7 +20,7 @@ func (r *Retrier) pay(ctx context.Context, s *settings, f steps.Failure, wait ti
 		}
 	case r.spend(f, wait):
 		return wait, nil
-	case !f.Strained && !f.Next.HasFallback(ctx):
+	case !f.Next.HasFallback(ctx):
 		return r.await(ctx, f, wait)
 	}
 	return 0, ErrBudget
@@ -47,10 +47,18 @@ func (r *Retrier) await(ctx context.Context, f steps.Failure, wait time.Duration
 		return 0, ErrBudget
 	}
 	start := clock.Now()
-	end := min(clock.Instant(r.fullAt.Load()).Add(steps.Blip+f.Result.RetryAfter+2*f.Usual), start.Add(wait+(f.Next.Wait-wait)/2))
-	for now := start; now < end && clock.Sleep(ctx, 1+r.jitter.Below(min(lookEvery, end.Sub(now)))); {
+	end := start.Add(wait + (f.Next.Wait-wait)/2)
+	blipEnd := clock.Instant(r.fullAt.Load()).Add(steps.Blip + f.Result.RetryAfter + 2*f.Usual)
+	if start >= blipEnd {
+		return 0, ErrBudget
+	}
+	for now := start; now < min(end, max(blipEnd, clock.Instant(r.servedUntil.Load()))); {
+		if !clock.Sleep(ctx, 1+r.jitter.Below(min(lookEvery, end.Sub(now)))) {
+			break
+		}
 		now = clock.Now()
 		if remains := max(wait-now.Sub(start), 0); r.spend(f, remains) {
+			r.servedUntil.Store(r.answerBy.Load())
 			return remains, nil
 		}
 		// If every caller waited, nobody would earn. One gives up, and so makes its next call.

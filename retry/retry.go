@@ -39,12 +39,13 @@ var errNotMade = check.NotMade("Retrier", "retry.New")
 // A Retrier retries calls, which share its budget. Make one with [New]. It is
 // safe for concurrent use.
 type Retrier struct {
-	settings atomic.Pointer[settings]
-	budget   budget.Bucket
-	fullAt   atomic.Int64 // When a retry last found the budget full.
-	answerBy atomic.Int64 // When the latest retry should have had its answer.
-	waiters  atomic.Int32
-	jitter   jitter.Source
+	settings    atomic.Pointer[settings]
+	budget      budget.Bucket
+	fullAt      atomic.Int64 // When a retry last found the budget full.
+	answerBy    atomic.Int64 // When the latest retry should have had its answer.
+	servedUntil atomic.Int64 // The same, for a retry that had waited for the budget. Others wait while those go on.
+	waiters     atomic.Int32
+	jitter      jitter.Source
 }
 
 // New returns a Retrier, or an error that names each bad setting.

@@ -102,8 +102,6 @@ type Failure struct {
 	Next Request
 	// Usual is how long an answer takes, or zero if that is not known.
 	Usual time.Duration
-	// Strained says that the dependency seems short of capacity.
-	Strained bool
 }
 
 // Hedger is the steps of a *hedge.Hedger.
