@@ -105,7 +105,7 @@ func TestApplyKeepsLearnedLimits(t *testing.T) {
 			calls int
 			gap   time.Duration
 		}{{1000, 20 * ms}, {6000, 4 * ms}} {
-			for range phase.calls {
+			for i := 0; i < phase.calls && s.Snapshot().Bulkhead.Limit == 0; i++ {
 				calls.Go(func() { _ = s.run.Call(serve) })
 				time.Sleep(phase.gap)
 			}

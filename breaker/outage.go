@@ -93,7 +93,7 @@ func (b *Breaker) schedule(cfg *Config, at clock.Instant, asked time.Duration) *
 	case asked > 0:
 		o.until, o.asked = at.Add(min(asked, cmp.Or(cfg.MaxOpenFor, longestAsked))), true
 	case at < b.blipUntil:
-		o.early, o.enough = at.Add(max(blipProbe, blipGaps*b.usual.gap.Get())), 1
+		o.early, o.enough = at.Add(max(blipProbe, blipGaps*b.usual.sureGap())), 1
 	default:
 		o.early, o.enough = at.Add(soonestProbe<<doublings), firstRefusals<<doublings
 	}

@@ -263,11 +263,21 @@ func TestHeavyTrafficBringsProbesForwardAndABlipHasMore(t *testing.T) {
 
 func TestAQuietPipelineProbesLessOftenInABlip(t *testing.T) {
 	withRetries(t, breaker.Config{}, func(t *testing.T, s *subject, _ *seawall.Pipeline) {
-		s.run.Times(5, fake.After(200*ms, nil))
+		s.run.Times(10, fake.After(200*ms, nil))
 		s.failuresToOpen(200*ms, fake.Return(policy.NoRetry(fake.ErrDown)))
 		took, err := timed(func() error { return s.run.Call(fake.Succeed) })
 		require.NoError(t, err)
 		assert.InDelta(t, 0.825, took.Seconds(), 0.026)
+	})
+}
+
+func TestTwoSuccessesDoNotSlowABlipsProbes(t *testing.T) {
+	withRetries(t, breaker.Config{}, func(t *testing.T, s *subject, _ *seawall.Pipeline) {
+		s.run.Times(2, fake.After(200*ms, nil))
+		s.failuresToOpen(200*ms, fake.Return(policy.NoRetry(fake.ErrDown)))
+		took, err := timed(func() error { return s.run.Call(fake.Succeed) })
+		require.NoError(t, err)
+		assert.Less(t, took, 100*ms)
 	})
 }
 

@@ -49,6 +49,14 @@ func (u *usual) learn(took time.Duration) {
 	}
 }
 
+// sureGap is zero until the usual gap rests on more than a few successes.
+func (u *usual) sureGap() time.Duration {
+	if u.gap.Samples() < 8 {
+		return 0
+	}
+	return u.gap.Get()
+}
+
 // hang is the latency that tells a hung dependency from a caller who came with too little time.
 func (u *usual) hang() time.Duration {
 	mean := u.latency.Get()
