@@ -43,7 +43,7 @@ func hedged[T any](ctx context.Context, c *call, p *Pipeline, fn work[T], opts [
 	var a attemptOf[T]
 	err = c.loop(ctx, &a.attempt, func() {
 		if c.hedger != nil && !c.atMostOnce && !c.waits {
-			a = raceAttempts(ctx, c, fn, discard)
+			a = *(&hedging[T]{call: c, ctx: ctx, fn: fn, discard: discard, start: c.now, before: c.attempts}).race()
 		} else if c.admit(ctx, &a.attempt, c.attempts+1, c.now) {
 			a.execute(c, fn)
 		}
@@ -51,50 +51,61 @@ func hedged[T any](ctx context.Context, c *call, p *Pipeline, fn work[T], opts [
 	return a.value, a.held, err
 }
 
-// raceAttempts runs an attempt and its hedges, and returns the best.
-func raceAttempts[T any](ctx context.Context, c *call, fn work[T], discard func(T)) attemptOf[T] {
-	start, before := c.now, c.attempts
-	var ran atomic.Int64
-	delay, most := c.hedger.Next()
+// A hedging is the [race.Rules] of one attempt and its hedges.
+type hedging[T any] struct {
+	*call
+	ctx     context.Context
+	fn      work[T]
+	discard func(T)
+	start   clock.Instant
+	delay   time.Duration
+	before  int          // The call's attempts before these.
+	ran     atomic.Int64 // Only attempts that run are numbered.
+}
 
-	best, cancel := race.Run(ctx, race.Rules[attemptOf[T]]{
-		Delay:     delay,
-		MaxHedges: min(most, c.maxAttempts-before-1),
-		MayHedge:  func(n int) bool { return c.mayHedge(ctx, before+n+1, delay) },
-		Rank:      func(a *attemptOf[T]) race.Rank { return race.RankOf(a.result, a.ran) },
-		Lose:      func(a *attemptOf[T]) { a.discard(discard) },
-		LatePanic: func(err error) { c.pipeline.notify(ctx, policy.Event{Kind: policy.EventPanic, Err: err}) },
-	}, func(ctx context.Context, isHedge bool) (a attemptOf[T]) {
-		now := start
-		if a.isHedge = isHedge; isHedge {
-			now = clock.Now()
-		}
-		if c.admit(ctx, &a.attempt, before+int(ran.Load())+1, now) {
-			a.number = before + int(ran.Add(1)) // Only attempts that run are numbered.
-			a.execute(c, fn)
-		}
-		return a
-	})
-
+// race returns the best attempt.
+func (h *hedging[T]) race() *attemptOf[T] {
+	var most int
+	h.delay, most = h.hedger.Next()
+	best, cancel := race.Run[attemptOf[T]](h.ctx, h, h.delay, min(most, h.maxAttempts-h.before-1))
 	if best.held != nil {
 		best.held.winRace(cancel)
 	} else {
 		cancel()
 	}
 	if best.result.Outcome.IsSuccess() {
-		c.hedger.Record(clock.Latency(start))
+		h.hedger.Record(clock.Latency(h.start))
 	}
-	if others := int(ran.Load()) - 1; others > 0 {
-		c.attempts, c.maybeSent = c.attempts+others, true
+	if others := int(h.ran.Load()) - 1; others > 0 {
+		h.attempts, h.maybeSent = h.attempts+others, true
 	}
 	return best
 }
 
-func (c *call) mayHedge(ctx context.Context, attempt int, delay time.Duration) bool {
-	if !c.hedger.Allow() || c.strained() || !c.breakersAreClosed() || !c.retrier.Spend() {
+func (h *hedging[T]) Run(ctx context.Context, isHedge bool, a *attemptOf[T]) {
+	now := h.start
+	if a.isHedge = isHedge; isHedge {
+		now = clock.Now()
+	}
+	if h.admit(ctx, &a.attempt, h.before+int(h.ran.Load())+1, now) {
+		a.number = h.before + int(h.ran.Add(1))
+		a.execute(h.call, h.fn)
+	}
+}
+
+func (h *hedging[T]) MayHedge(n int) bool {
+	if !h.hedger.Allow() || h.strained() || !h.breakersAreClosed() || !h.retrier.Spend() {
 		return false
 	}
-	c.pipeline.counters.hedges.Add(1)
-	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventHedge, Attempt: attempt, Delay: delay})
+	h.pipeline.counters.hedges.Add(1)
+	h.pipeline.notify(h.ctx, policy.Event{Kind: policy.EventHedge, Attempt: h.before + n + 1, Delay: h.delay})
 	return true
+}
+
+func (h *hedging[T]) Rank(a *attemptOf[T]) race.Rank { return race.RankOf(a.result, a.ran) }
+
+func (h *hedging[T]) Lose(a *attemptOf[T]) { a.discard(h.discard) }
+
+func (h *hedging[T]) LatePanic(err error) {
+	h.pipeline.notify(h.ctx, policy.Event{Kind: policy.EventPanic, Err: err})
 }

@@ -102,50 +102,66 @@ func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, erro
 	if h == nil || h.config.Load() == nil {
 		return value, errNotMade
 	}
-	type answer struct {
-		value  T
-		err    error
-		result policy.Result
-	}
-	start, observer, hedges := clock.Now(), h.config.Load().Observer, 0
-	step := asSteps{h}
-	delay, most := step.Next()
-	best, cancel := race.Run(ctx, race.Rules[answer]{
-		Delay:     delay,
-		MaxHedges: most,
-		MayHedge: func(n int) bool {
-			if !step.Allow() || !h.budget.Spend(1) {
-				return false
-			}
-			hedges = n
-			events.Notify(ctx, observer, policy.Event{Kind: policy.EventHedge, Attempt: n + 1, Delay: delay})
-			return true
-		},
-		Rank: func(a *answer) race.Rank { return race.RankOf(a.result, true) },
-		Lose: func(a *answer) {
-			if a.err == nil {
-				race.Release(a.value, nil)
-			}
-		},
-		LatePanic: func(err error) { events.Notify(ctx, observer, policy.Event{Kind: policy.EventPanic, Err: err}) },
-	}, func(ctx context.Context, _ bool) answer {
-		value, err := fn(ctx)
-		return answer{value, err, policy.Judge(ctx, err)}
-	})
+	c, start := &call[T]{asSteps: asSteps{h}, ctx: ctx, fn: fn, observer: h.config.Load().Observer}, clock.Now()
+	var most int
+	c.delay, most = c.Next()
+	best, cancel := race.Run[answer[T]](ctx, c, c.delay, most)
 	cancel()
 
 	if best.result.Outcome.IsSuccess() {
 		h.budget.Earn()
-		step.Record(clock.Latency(start))
+		c.Record(clock.Latency(start))
 	}
 	switch {
 	case best.err == nil:
 		return best.value, nil
-	case hedges > 0:
+	case c.hedged:
 		// A join hides an Unsent mark, which says nothing of the other attempts.
 		return value, errors.Join(best.err)
 	}
 	return value, best.err
+}
+
+// A call is the [race.Rules] of one [Do].
+type call[T any] struct {
+	asSteps
+	ctx      context.Context
+	fn       func(context.Context) (T, error)
+	observer policy.Observer
+	delay    time.Duration
+	hedged   bool
+}
+
+type answer[T any] struct {
+	value  T
+	err    error
+	result policy.Result
+}
+
+func (c *call[T]) Run(ctx context.Context, _ bool, a *answer[T]) {
+	a.value, a.err = c.fn(ctx)
+	a.result = policy.Judge(ctx, a.err)
+}
+
+func (c *call[T]) MayHedge(n int) bool {
+	if !c.Allow() || !c.budget.Spend(1) {
+		return false
+	}
+	c.hedged = true
+	events.Notify(c.ctx, c.observer, policy.Event{Kind: policy.EventHedge, Attempt: n + 1, Delay: c.delay})
+	return true
+}
+
+func (c *call[T]) Rank(a *answer[T]) race.Rank { return race.RankOf(a.result, true) }
+
+func (c *call[T]) Lose(a *answer[T]) {
+	if a.err == nil {
+		race.Release(a.value, nil)
+	}
+}
+
+func (c *call[T]) LatePanic(err error) {
+	events.Notify(c.ctx, c.observer, policy.Event{Kind: policy.EventPanic, Err: err})
 }
 
 func (h *Hedger) measuredDelay() time.Duration {

@@ -7,8 +7,10 @@ import (
 	"math"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/stack"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -39,119 +41,160 @@ func RankOf(result policy.Result, ran bool) Rank {
 }
 
 // Rules say how to run a race for results of type R.
-type Rules[R any] struct {
-	// Delay is the time between starts.
-	Delay     time.Duration
-	MaxHedges int
+type Rules[R any] interface {
+	// Run makes one attempt, on a goroutine of its own, and fills in result.
+	Run(ctx context.Context, isHedge bool, result *R)
 	// MayHedge is asked when hedge n, from 1, is due. After a no, none follows.
-	MayHedge func(n int) bool
-	Rank     func(*R) Rank
-	// Lose gets each result that Run does not return, perhaps after it has.
-	Lose func(*R)
-	// LatePanic gets a panic that came after Run returned.
-	LatePanic func(error)
+	MayHedge(n int) bool
+	Rank(result *R) Rank
+	// Lose gets each result that the race does not return, perhaps after it is over.
+	Lose(result *R)
+	// LatePanic gets a panic that came after the race was over.
+	LatePanic(err error)
 }
 
-type finish[R any] struct {
+type runner[R any] struct {
 	result   R
-	runner   int
+	cancel   context.CancelFunc
 	returned bool
 	panic    *policy.PanicError // Nil after runtime.Goexit.
 }
 
+// A race is one allocation, where channels and a select would take five.
 type race[R any] struct {
-	lose      func(*R)
-	latePanic func(error)
-	finishes  chan *finish[R]
-	over      chan struct{}
+	rules Rules[R]
+	first runner[R]
+
+	mu       sync.Mutex
+	changed  sync.Cond
+	finished *runner[R] // On its way to Run.
+	isDue    bool
+	isOver   bool
 }
 
-// Run starts run, and starts it again after each Delay with no answer. Every
+// Run starts an attempt, and another after each delay with no answer. Every
 // context but the returned result's is cancelled; cancel ends that one.
-func Run[R any](ctx context.Context, rules Rules[R], run func(ctx context.Context, isHedge bool) R) (result R, cancel context.CancelFunc) {
-	r := &race[R]{rules.Lose, rules.LatePanic, make(chan *finish[R]), make(chan struct{})}
-	cancels := make([]context.CancelFunc, 0, 2)
-	start := func() {
-		ctx, cancel := context.WithCancel(ctx)
-		go r.run(ctx, len(cancels), run)
-		cancels = append(cancels, cancel)
-	}
-	var best *finish[R]
+func Run[R any](ctx context.Context, rules Rules[R], delay time.Duration, maxHedges int) (result *R, cancel context.CancelFunc) {
+	r := &race[R]{rules: rules}
+	r.changed.L = &r.mu
+	runners := append(make([]*runner[R], 0, 2), &r.first)
+	var best *runner[R]
 	defer func() {
-		close(r.over)
-		for runner, end := range cancels {
-			if cancel == nil || runner != best.runner {
-				end()
+		r.end()
+		for _, other := range runners {
+			if result == nil || other != best {
+				other.cancel()
 			}
 		}
-		if cancel == nil && best != nil { // A panic is on its way up.
+		if result == nil && best != nil { // A panic is on its way up.
 			rules.Lose(&best.result)
 		}
 	}()
 
-	var due <-chan time.Time
-	if rules.MaxHedges > 0 {
-		ticker := time.NewTicker(rules.Delay)
-		defer ticker.Stop()
-		due = ticker.C
+	var timer *time.Timer
+	if maxHedges > 0 {
+		timer = time.AfterFunc(delay, r.becomeDue)
+		defer timer.Stop()
 	}
-	start()
-	for finished := 0; finished < len(cancels) && (best == nil || rules.Rank(&best.result) != Answer); {
-		select {
-		case <-due:
-			if n := len(cancels); n <= rules.MaxHedges && ctx.Err() == nil && rules.MayHedge(n) {
-				start()
-			} else {
-				due = nil
+	r.start(ctx, &r.first)
+	for finished, rank := 0, NotRun; finished < len(runners) && rank != Answer; {
+		f := r.next()
+		if f == nil {
+			if n := len(runners); n <= maxHedges && rank <= Retryable && ctx.Err() == nil && rules.MayHedge(n) {
+				runners = append(runners, new(runner[R]))
+				r.start(ctx, runners[n])
+				timer.Reset(delay)
 			}
-		case f := <-r.finishes:
-			finished++
-			f.rethrow()
-			if best == nil || rules.Rank(&f.result) >= rules.Rank(&best.result) {
-				best, f = f, best
-			}
-			if rules.Rank(&best.result) > Retryable {
-				due = nil
-			}
-			if f != nil {
-				cancels[f.runner]()
-				rules.Lose(&f.result)
-			}
+			continue
+		}
+		finished++
+		f.rethrow()
+		if its := rules.Rank(&f.result); its >= rank {
+			best, f, rank = f, best, its
+		}
+		if f != nil {
+			f.cancel()
+			rules.Lose(&f.result)
 		}
 	}
-	return best.result, cancels[best.runner]
+	return &best.result, best.cancel
 }
 
-func (r *race[R]) run(ctx context.Context, runner int, run func(context.Context, bool) R) {
-	f := &finish[R]{runner: runner}
-	defer func() {
-		f.panic = caught(recover())
-		select {
-		case r.finishes <- f:
-		case <-r.over:
-			r.finishLate(f)
-		}
+func (r *race[R]) start(parent context.Context, f *runner[R]) {
+	ctx, cancel := context.WithCancel(parent)
+	f.cancel = cancel
+	go func() {
+		stack.Grow()
+		defer func() {
+			if f.panic = caught(recover()); !r.handOver(f) {
+				r.finishLate(f)
+			}
+		}()
+		r.rules.Run(ctx, f != &r.first, &f.result)
+		f.returned = true
 	}()
-	f.result = run(ctx, runner > 0)
-	f.returned = true
+}
+
+// next waits for a runner to finish, or returns nil when a hedge is due.
+func (r *race[R]) next() (f *runner[R]) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.finished == nil && !r.isDue {
+		r.changed.Wait()
+	}
+	if f, r.finished = r.finished, nil; f == nil {
+		r.isDue = false
+	}
+	r.changed.Broadcast()
+	return f
+}
+
+// handOver reports whether Run takes f. If Run ends before it looks, end does.
+func (r *race[R]) handOver(f *runner[R]) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.finished != nil && !r.isOver {
+		r.changed.Wait()
+	}
+	if !r.isOver {
+		r.finished = f
+		r.changed.Broadcast()
+	}
+	return !r.isOver
+}
+
+func (r *race[R]) becomeDue() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.isDue = true
+	r.changed.Broadcast()
+}
+
+func (r *race[R]) end() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.isOver = true; r.finished != nil {
+		go r.finishLate(r.finished) // The caller does not wait for a loser.
+	}
+	r.changed.Broadcast()
 }
 
 // No caller is left on this goroutine, where a panic would end the process.
-func (r *race[R]) finishLate(f *finish[R]) {
+func (r *race[R]) finishLate(f *runner[R]) {
 	defer func() {
 		if err := caught(recover()); err != nil {
-			r.latePanic(err)
+			r.rules.LatePanic(err)
 		}
 	}()
 	switch {
 	case f.returned:
-		r.lose(&f.result)
+		r.rules.Lose(&f.result)
 	case f.panic != nil:
-		r.latePanic(f.panic)
+		r.rules.LatePanic(f.panic)
 	}
 }
 
-func (f *finish[R]) rethrow() {
+func (f *runner[R]) rethrow() {
 	switch {
 	case f.panic != nil:
 		panic(f.panic)
