@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/stack"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -49,6 +50,7 @@ func startReplayable(c *streamCall) (grpc.ClientStream, error) {
 		opened: make(chan struct{}), requested: make(chan struct{}), settled: make(chan struct{}),
 	}
 	go func() {
+		stack.Grow()
 		defer close(r.settled)
 		defer func() { r.panicked = recover() }()
 		r.err = errGoexit
