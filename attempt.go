@@ -158,7 +158,7 @@ func (a *attempt) answered(latency time.Duration) {
 // release tells every policy how an attempt that ran has ended.
 func (a *attempt) release(result *policy.Result) {
 	a.measure(result)
-	a.plan.pipeline.counters.attempts[result.Outcome].Add(1)
+	a.plan.pipeline.counters.attempts.add(result.Outcome)
 	if a.turn != nil && !result.Answered {
 		defer a.turn.Done(*result) // Last, so that the next in the queue finds the permits free.
 	}

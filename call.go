@@ -162,7 +162,7 @@ func (c *call) failure(ctx context.Context) error {
 	if shed && !c.hasFallback && !c.isFallback { // fallback.Do reports it, if no fallback answers.
 		policy.ReportShed(ctx)
 	}
-	c.pipeline.counters.calls[outcome].Add(1)
+	c.pipeline.counters.calls.add(outcome)
 	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventFailure, Attempt: c.attempts, Outcome: outcome, Err: err})
 	return err
 }

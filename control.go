@@ -58,7 +58,7 @@ func New(name string, cfg Config) (*Pipeline, error) {
 
 func newPipeline(name string) *Pipeline {
 	p := &Pipeline{name: name}
-	p.queue.Successes = &p.counters.attempts[policy.Succeeded]
+	p.queue.Successes = &p.counters.attempts.succeeded
 	return p
 }
 

@@ -70,7 +70,7 @@ func (c *call) run(ctx context.Context, fn func(context.Context) error) error {
 func (c *call) loop(ctx context.Context, a *attempt, try, discard func()) error {
 	for {
 		if try(); a.err == nil {
-			c.pipeline.counters.calls[policy.Succeeded].Add(1)
+			c.pipeline.counters.calls.add(policy.Succeeded)
 			return nil
 		}
 		c.note(ctx, a)

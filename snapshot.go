@@ -8,6 +8,7 @@ import (
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/hedge"
 	"github.com/seawall-go/seawall/internal/latency"
+	"github.com/seawall-go/seawall/internal/stripe"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/replica"
@@ -16,10 +17,30 @@ import (
 )
 
 type counters struct {
-	calls, attempts           [policy.Ignored + 1]atomic.Uint64
+	calls, attempts           outcomes
 	refusals                  [policy.ByBulkhead + 1]atomic.Uint64
 	retries, hedges, degraded atomic.Uint64
 	refusedRetries            atomic.Uint64
+}
+
+// outcomes counts each outcome. Every core counts successes, all the time.
+type outcomes struct {
+	succeeded stripe.Counter
+	others    [policy.Ignored + 1]atomic.Uint64
+}
+
+func (o *outcomes) add(outcome policy.Outcome) {
+	if outcome == policy.Succeeded {
+		o.succeeded.Add(1)
+	} else {
+		o.others[outcome].Add(1)
+	}
+}
+
+func (o *outcomes) all() map[policy.Outcome]uint64 {
+	counts := load[policy.Outcome](o.others[:])
+	counts[policy.Succeeded] = o.succeeded.Load()
+	return counts
 }
 
 // A Snapshot is a Pipeline's state and counters. The counters only rise, and
@@ -91,8 +112,8 @@ func (p *Pipeline) Snapshot() Snapshot {
 	plan, c := p.current(), &p.counters
 	s := Snapshot{
 		Name:      p.name,
-		Calls:     load[policy.Outcome](c.calls[:]),
-		Attempts:  load[policy.Outcome](c.attempts[:]),
+		Calls:     c.calls.all(),
+		Attempts:  c.attempts.all(),
 		Refusals:  load[policy.Refusal](c.refusals[:]),
 		Retries:   c.retries.Load(),
 		Hedges:    c.hedges.Load(),

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/stripe"
 )
 
 const (
@@ -30,7 +31,7 @@ const (
 // A Histogram counts latencies. The zero value is ready to use.
 type Histogram struct {
 	counts [buckets]atomic.Uint64
-	micros atomic.Int64
+	micros stripe.Counter
 	cached atomic.Pointer[Quantiles]
 
 	mu                 sync.Mutex
@@ -49,7 +50,7 @@ func (q Quantiles) SuggestedTimeout() time.Duration { return q.P99 + q.P99/2 }
 
 // Record counts one latency. It never waits for a lock.
 func (h *Histogram) Record(d time.Duration) {
-	h.micros.Add(d.Round(time.Microsecond).Microseconds())
+	h.micros.Add(uint64(max(d, 0).Round(time.Microsecond).Microseconds()))
 	n := h.counts[bucketOf(d)].Add(1)
 	if (n <= 32 || n%32 == 0) && h.mu.TryLock() {
 		defer h.mu.Unlock()

@@ -7,10 +7,10 @@ import (
 	"container/list"
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/stripe"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -24,7 +24,7 @@ const (
 // A Queue holds the waiting calls of one Pipeline. The zero Queue is ready to use.
 type Queue struct {
 	// Successes counts the successes of all calls, including those that do not wait.
-	Successes *atomic.Uint64
+	Successes *stripe.Counter
 
 	mu       sync.Mutex
 	lists    [3]list.List // Calls before their first attempt, their second, and any later one.
