@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -63,7 +64,8 @@ func failsafeHTTPGuards() []failsafe.Policy[*http.Response] {
 	}
 }
 
-// A stubTransport reads the request as a real one would, and answers at once.
+// A stubTransport answers at once. It reads the request's body as net/http does,
+// 32 KiB at a time.
 type stubTransport struct {
 	status func() int
 	body   string
@@ -71,7 +73,11 @@ type stubTransport struct {
 
 func (s stubTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Body != nil {
-		_, _ = io.Copy(io.Discard, req.Body)
+		buffer := buffers.Get().(*[32 << 10]byte)
+		for err := error(nil); err == nil; {
+			_, err = req.Body.Read(buffer[:])
+		}
+		buffers.Put(buffer)
 		req.Body.Close()
 	}
 	return &http.Response{
@@ -79,6 +85,8 @@ func (s stubTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		ContentLength: int64(len(s.body)), Body: io.NopCloser(strings.NewReader(s.body)),
 	}, watch(req.Context())
 }
+
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 func statusOK() int { return http.StatusOK }
 
