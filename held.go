@@ -27,7 +27,7 @@ type Attempt struct {
 	kept     bool
 	released bool
 	finished bool               // Its context has ended.
-	after    func()             // Takes the place of the timeouts; see callAfter.
+	after    steps.Waker        // Takes the place of the timeouts; see callAfter.
 	endRace  context.CancelFunc // Set if the attempt was hedged.
 }
 
@@ -83,7 +83,7 @@ func (a *Attempt) expire() {
 	}
 	a.mu.Unlock()
 	if after != nil {
-		after()
+		after.Wake()
 	} else if inForce {
 		a.Cancel(timeout.ErrExceeded)
 	}
@@ -161,13 +161,15 @@ func (a *Attempt) Cancel(cause error) {
 	}
 }
 
-func init() { steps.After = func(a any, d time.Duration, f func()) { a.(*Attempt).callAfter(d, f) } }
+func init() {
+	steps.After = func(a any, d time.Duration, w steps.Waker) { a.(*Attempt).callAfter(d, w) }
+}
 
 // callAfter is [steps.After].
-func (a *Attempt) callAfter(d time.Duration, f func()) {
+func (a *Attempt) callAfter(d time.Duration, w steps.Waker) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch a.after = f; {
+	switch a.after = w; {
 	case a.finished:
 	case a.timer == nil:
 		a.timer = time.AfterFunc(d, a.expire)

@@ -59,7 +59,7 @@ func (b *body) start(caller context.Context) {
 
 // lookIn needs mu.
 func (b *body) lookIn(d time.Duration) {
-	steps.After(b.attempt, d, b.look)
+	steps.After(b.attempt, d, b)
 	b.armed = true
 }
 
@@ -132,7 +132,8 @@ func (b *body) beginRead() {
 	}
 }
 
-func (b *body) look() {
+// Wake looks whether the caller has left, or a read has stalled.
+func (b *body) Wake() {
 	b.watchCaller()
 	if !b.hasStalled() {
 		return

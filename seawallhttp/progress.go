@@ -40,6 +40,7 @@ type progress struct {
 	attempt                           *seawall.Attempt
 	conns, newConns                   atomic.Int32
 	reused, wroteHeaders, writeFailed atomic.Bool // Of the last connection.
+	firstBody                         watchedBody // Spares the usual write an allocation.
 
 	mu             sync.Mutex
 	timer          *time.Timer

@@ -59,8 +59,8 @@ func (t *Transport) sendWithoutGetBody(req *http.Request, p *progress) (*http.Re
 	if getBody == nil {
 		return t.send(req)
 	}
-	for replays := 0; ; {
-		body := &watchedBody{ReadCloser: req.Body}
+	for replays, body := 0, &p.firstBody; ; body = new(watchedBody) {
+		body.ReadCloser = req.Body
 		req.Body, req.GetBody = body, nil
 		resp, err := t.send(req)
 		switch {

@@ -122,7 +122,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		attempts = c.attempts.Load()
 	}
-	if err != nil && (followsWrite(req) || errors.Is(err, ErrOutcomeUnknown)) {
+	if err != nil && (followsWrite(req) || attempts > 0 && errors.Is(err, ErrOutcomeUnknown)) {
 		err = afterWrite(err)
 	}
 	if x == nil {

@@ -26,10 +26,13 @@ var (
 	OfBulkhead func(any) Bulkhead
 )
 
-// After calls f on another goroutine after d, unless the release of attempt, a
+// After wakes w on another goroutine after d, unless the release of attempt, a
 // *seawall.Attempt, or another After comes first. It reuses the timer of the
 // timeouts, so call it only once Hold has returned. The root package sets it.
-var After func(attempt any, d time.Duration, f func())
+var After func(attempt any, d time.Duration, w Waker)
+
+// A Waker is a func() that, unlike a method value, costs no allocation.
+type Waker interface{ Wake() }
 
 // Breaker is the steps of a *breaker.Breaker.
 type Breaker interface {
