@@ -9,6 +9,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
@@ -27,6 +28,7 @@ type attempt struct {
 	permits  permits
 	turn     *waiting.Turn // Set for a call that waits.
 	pick     balance.Pick  // Its member, if the call has a replica.Set.
+	route    *route.Route  // Set if it is inbound.
 	isHedge  bool
 	adapts   bool // The adaptive timeout measures it.
 
@@ -159,6 +161,10 @@ func (a *attempt) answered(latency time.Duration) {
 func (a *attempt) release(result *policy.Result) {
 	a.measure(result)
 	a.plan.pipeline.counters.attempts.add(result.Outcome)
+	if result.Outcome == policy.Expired && steps.IsHurried(a.ctx) {
+		result = new(*result) // The call has expired, but the gates count a cancellation.
+		result.Outcome = policy.Canceled
+	}
 	if a.turn != nil && !result.Answered {
 		defer a.turn.Done(*result) // Last, so that the next in the queue finds the permits free.
 	}
@@ -174,10 +180,15 @@ func (a *attempt) release(result *policy.Result) {
 // unless they had it when the attempt answered.
 func (a *attempt) measure(result *policy.Result) {
 	if result.Attempt = a.number; a.deadline.At != clock.Never {
-		result.Timeout = a.deadline.At.Sub(a.start)
+		if result.Timeout = a.deadline.At.Sub(a.start); a.isHurried() {
+			result.Timeout = a.plan.attemptLimit
+		}
 	}
 	if result.Answered {
 		return
+	}
+	if a.route != nil {
+		a.measureRoute(result)
 	}
 	p := a.plan
 	if result.Outcome.IsSuccess() {

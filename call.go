@@ -25,6 +25,8 @@ type call struct {
 	atMostOnce     bool
 	holds          bool // The work outlives the function; see Hold.
 	ownDeadline    bool
+	inbound        bool
+	route          string // Of an inbound call.
 	hasFallback    bool
 	isFallback     bool
 	onlyAsks       bool         // It is Ready, and runs nothing.
@@ -78,7 +80,7 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 func (c *call) request(number int, wait time.Duration) steps.Request {
 	return steps.Request{
 		Wait: wait, Timeout: c.attemptTimeout, Total: c.totalTimeout, Attempt: number,
-		Retries: c.retries && c.maxAttempts > 1, InDoOr: c.hasFallback,
+		Retries: c.retries && c.maxAttempts > 1 && !c.inbound, InDoOr: c.hasFallback, Inbound: c.inbound,
 		GivesWay: c.waits || c.onlyAsks, OnlyAsks: c.onlyAsks,
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
@@ -32,6 +33,7 @@ type Pipeline struct {
 	registry atomic.Pointer[Registry]
 	set      atomic.Pointer[balance.Set] // The one that it was last used with.
 	sampler  clock.Sampler
+	routes   route.Table
 
 	mu      sync.Mutex
 	kept    policies

@@ -14,6 +14,8 @@ type CallOption struct {
 	// Data, not a closure, so that an option costs no allocation.
 	atMostOnce  bool
 	ownDeadline bool
+	inbound     bool
+	route       string
 	timeout     timeout.Config
 	discard     any // A func(T).
 }
@@ -41,6 +43,9 @@ func OwnDeadline() CallOption { return CallOption{ownDeadline: true} }
 func (o *CallOption) apply(c *call, limits *deadline.Limits) error {
 	c.atMostOnce = c.atMostOnce || o.atMostOnce
 	c.ownDeadline = c.ownDeadline || o.ownDeadline
+	if o.inbound {
+		c.inbound, c.route = true, o.route
+	}
 	cfg := &o.timeout
 	if *cfg == (timeout.Config{}) {
 		return nil

@@ -3,6 +3,7 @@ package seawall
 import (
 	"context"
 	"errors"
+	"runtime"
 
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/internal/clock"
@@ -149,6 +150,9 @@ func (c *call) askGates(ctx context.Context, a *attempt, number int, now clock.I
 			a.start = clock.Now()
 			r.Now, r.Wait = a.start, c.mayWait(a)
 		}
+		if admission.Yield {
+			runtime.Gosched()
+		}
 	}
 	if a.start == now {
 		return true
@@ -164,6 +168,9 @@ func (c *call) askGates(ctx context.Context, a *attempt, number int, now clock.I
 // fn ends, the permits are released, unless Hold leaves them with its caller.
 func (c *call) execute(a *attempt, fn func(context.Context) error) {
 	a.ran, a.result.Outcome = true, policy.Panicked
+	if c.inbound {
+		a.route = c.pipeline.routes.Get(c.route)
+	}
 	c.setDeadline(a)
 	defer a.finish()
 

@@ -139,6 +139,10 @@ type probeKey struct{ breaker *Breaker }
 func (b *Breaker) admit(ctx context.Context, r steps.Request) (a steps.Admission, err error) {
 	p := phase(b.phase.Load())
 	if p.state() == Closed {
+		// A server's failures come from some of its routes, and an open breaker would refuse all.
+		if r.Inbound && !b.config.Load().hasThresholds() {
+			return a, nil
+		}
 		if b.failing.Load() {
 			return steps.Admission{Permit: p.permit(b.history.streak.numbers.Add(1))}, nil
 		}

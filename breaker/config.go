@@ -119,6 +119,8 @@ func (c Config) Validate() error {
 
 func (c *Config) hasDefaultRule() bool { return c.ConsecutiveFailures == 0 && c.FailureRate == 0 }
 
+func (c *Config) hasThresholds() bool { return !c.hasDefaultRule() || c.SlowCall > 0 }
+
 // withDefaults leaves zero the fields whose default adapts.
 func (c Config) withDefaults() *Config {
 	c.Probes = cmp.Or(c.Probes, 1)

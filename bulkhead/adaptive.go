@@ -62,6 +62,8 @@ type limiter struct {
 	demandAt clock.Instant
 	// mixed counts quick answers that came straight after a timeout, since the last slow one.
 	mixed int
+
+	serverLimiter
 }
 
 type round struct {
@@ -95,6 +97,9 @@ func (b *Bulkhead) observe(s sample) {
 	if l.state == Unlimited {
 		return
 	}
+	if s.answered {
+		l.hangUps = max(l.hangUps-1, 0)
+	}
 	l.proved = l.proved || d.timeoutsProveOverload(s, b.baseline.gap.Get())
 	if l.window < 1 {
 		// A third of the timeout is a pause that a lone caller waits out.
@@ -103,15 +108,19 @@ func (b *Bulkhead) observe(s sample) {
 	}
 }
 
+func (b *Bulkhead) newLimiter(now clock.Instant) limiter {
+	usual := float64(b.baseline.target()) / float64(max(b.baseline.gap.Get(), 1))
+	return limiter{began: now, round: round{began: now}, usual: usual}
+}
+
 // detect starts a limit, or learns that the dependency has become slower.
 func (b *Bulkhead) detect(s sample) {
 	d, target := &b.detector, b.baseline.target()
-	usual := float64(target) / float64(max(b.baseline.gap.Get(), 1))
-	start := limiter{began: s.end, round: round{began: s.end}, usual: usual}
+	start := b.newLimiter(s.end)
 	switch d.noteSlow(s, &b.baseline); {
 	case d.keepsTimingOut(s, &b.baseline):
 		// The server may still be working on those, so the count in flight is no guide.
-		start.window, start.latency = usual*deepCut, s.latency
+		start.window, start.latency = start.usual*deepCut, s.latency
 		b.limiter = start
 		b.enter(Watching, reasonTimeouts)
 	case d.trend.leastSlope()*s.inFlight >= 1 && d.trend.at(s.end) > target:
@@ -119,7 +128,7 @@ func (b *Bulkhead) detect(s sample) {
 		start.window = s.inFlight * min(max(1-cutPerSlope*slope, deepCut), gentleCut)
 		start.latency, start.wasCut, start.proved = min(d.trend.at(s.end), b.baseline.timeout()), true, slope > steep
 		if start.proved {
-			start.window = min(start.window, usual*gentleCut)
+			start.window = min(start.window, start.usual*gentleCut)
 		}
 		b.limiter = start
 		b.enter(Watching, reasonRising)
@@ -150,6 +159,7 @@ func (b *Bulkhead) steer(s sample) {
 	switch {
 	case timedOut:
 		l.window *= deepCut
+	case latency > target && b.baseline.isServer.Load() && b.steerServer(latency, target):
 	case l.doubt >= vainAnswers:
 		b.baseline.mean.Set(latency)
 		b.enter(Unlimited, "less load did not lower the latency, so it is the new baseline")
@@ -165,7 +175,7 @@ func (b *Bulkhead) steer(s sample) {
 			b.enter(Unlimited, "the limit is no longer needed")
 		}
 	}
-	l.window, l.rounds = max(l.window, leastWindow), l.rounds+1
+	l.window, l.rounds = max(l.window, b.leastWindow()), l.rounds+1
 	l.latency, l.wasCut, l.round = latency, latency > target && !timedOut, round{began: s.end}
 }
 
@@ -187,9 +197,9 @@ func (l *limiter) judgeCut(latency, target time.Duration) {
 	}
 }
 
-// mayShed is true of a limit that has outlasted its trial.
+// mayShed is true of a limit that has outlasted its trial, or its callers' patience.
 func (l *limiter) mayShed() bool {
-	return l.state == Watching && l.proved && l.rounds >= trialRounds && (l.doubt == 0 || l.metTarget)
+	return l.state == Watching && l.proved && (l.rounds >= trialRounds && (l.doubt == 0 || l.metTarget) || l.hangUps >= manyHangUps)
 }
 
 func (l *limiter) limit() int64 {

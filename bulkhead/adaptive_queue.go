@@ -39,6 +39,9 @@ func (b *Bulkhead) waitAdaptive(ctx context.Context, cfg *Config, priority polic
 	start := clock.Now()
 	w.await(ctx, patience)
 	timedOut := !w.isTold() && ctx.Err() == nil
+	if ctx.Err() != nil && b.baseline.isServer.Load() {
+		b.noteHangUp(clock.Now().Sub(start))
+	}
 	return b.finishWait(ctx, start, b.leave(w) || timedOut && b.goAhead(cfg), errOverloaded)
 }
 
@@ -60,7 +63,7 @@ func (b *Bulkhead) review(cfg *Config, priority policy.Priority, left time.Durat
 
 	maxQueue = adaptiveQueue
 	if l.state == Shedding && priority != policy.Critical {
-		maxQueue = l.shortQueue()
+		maxQueue = b.shortQueue()
 	}
 	// A call waits for as long as it could have at the dependency. While overload is
 	// in doubt, it waits too little to notice, and keeps ample time for its answer.
@@ -68,6 +71,7 @@ func (b *Bulkhead) review(cfg *Config, priority policy.Priority, left time.Durat
 	switch {
 	case !l.proved:
 		patience, needs = l.latency/3, 2*l.latency
+		left = min(left, cmp.Or(time.Duration(b.baseline.patience.Load()), left))
 	case l.latency >= timeout: // It may be a stall, which retries would outlast.
 		patience = timeout
 	}
@@ -85,7 +89,13 @@ func (b *Bulkhead) liftIfStale() {
 }
 
 // shortQueue is just enough that no slot stands idle.
-func (l *limiter) shortQueue() int { return int(min(l.window, mostCalls)/4) + 2 }
+func (b *Bulkhead) shortQueue() int {
+	window := int(min(b.limiter.window, mostCalls))
+	if b.baseline.isServer.Load() {
+		return (window + slotsPerWaiter/2) / slotsPerWaiter
+	}
+	return window/4 + 2
+}
 
 // goAhead gives a slot beyond the limit to a call that can wait no longer, unless overload is proved.
 func (b *Bulkhead) goAhead(cfg *Config) bool {
@@ -105,7 +115,7 @@ func (b *Bulkhead) shed(cfg *Config, why string) {
 		return
 	}
 	b.enter(Shedding, b.limiter.reason+", and "+why)
-	for cfg.MaxQueue == 0 && int(b.queued.Load()) > b.limiter.shortQueue() && b.evictBelow(policy.Critical) {
+	for cfg.MaxQueue == 0 && int(b.queued.Load()) > b.shortQueue() && b.evictBelow(policy.Critical) {
 		continue
 	}
 }

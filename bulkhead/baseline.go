@@ -34,6 +34,9 @@ type baseline struct {
 	// queue delays everyone behind it, so an attempt that these overtook met none.
 	answeredFrom, quickFrom atomic.Int64
 	allowed                 atomic.Int64
+
+	isServer atomic.Bool
+	patience atomic.Int64 // How long a server's callers wait, if they have shown that in this overload.
 }
 
 // A sample is an attempt that was answered or ran out of time.
@@ -57,6 +60,10 @@ func (b *Bulkhead) learn(start clock.Instant, result policy.Result) {
 		if base.noteAnswer(start, result.Latency, b.limit.Load() != unlimited) {
 			return
 		}
+	case base.isServer.Load():
+		if !b.noteUnanswered(start, result) {
+			return
+		}
 	case outcome == policy.TimedOut:
 	// A caller in a hurry is no sign of a queue.
 	case outcome != policy.Expired || result.Latency <= min(3*base.mean.Get()+schedulerNoise, base.timeout()*9/10):
@@ -67,7 +74,7 @@ func (b *Bulkhead) learn(start clock.Instant, result policy.Result) {
 	now := clock.Now()
 	b.observe(sample{
 		start: now.Add(-result.Latency), end: now, latency: result.Latency, inFlight: float64(b.running.Load()),
-		answered: result.Outcome.IsSuccess(), expired: result.Outcome == policy.Expired, isRetry: result.Attempt > 1,
+		answered: result.Outcome.IsSuccess(), expired: b.mayBeStall(result.Outcome), isRetry: result.Attempt > 1,
 	})
 	b.applyLimit()
 }
@@ -93,16 +100,20 @@ func (b *baseline) noteAnswer(start clock.Instant, took time.Duration, isLimited
 	case mean == 0:
 		b.mean.Add(took, 1)
 	case isOrdinary:
-		b.mean.Add(min(took, 3*mean), max(leastMemory, int64(memory/max(b.gap.Get(), 1))))
+		gap, least := max(b.gap.Get(), 1), int64(0)
+		if b.isServer.Load() {
+			least = int64(firstMemory / gap)
+		}
+		b.mean.Settle(min(took, 3*mean), least, max(leastMemory, int64(memory/gap)))
 	case isLimited && took < mean/2: // The baseline was learned from a queue.
 		b.mean.Set(mean + (took-mean)/4)
 	}
 	return isOrdinary
 }
 
-func raise(instant *atomic.Int64, to clock.Instant) {
-	if int64(to) > instant.Load() {
-		instant.Store(int64(to))
+func raise[T ~int64](value *atomic.Int64, to T) {
+	if int64(to) > value.Load() {
+		value.Store(int64(to))
 	}
 }
 
@@ -114,11 +125,18 @@ func (b *baseline) isQuick(took time.Duration) bool {
 // target is the latency that a limit steers to.
 func (b *baseline) target() time.Duration {
 	mean := b.mean.Get()
-	return mean + min(max(scale(b.timeout()-mean, targetShare), mean/4), max(targetBaselines*mean, noticeable))
+	share, most := targetShare, max(targetBaselines*mean, noticeable)
+	if b.isServer.Load() {
+		share, most = serverShare, max(serverBaselines*mean, serverNoticeable)
+	}
+	return mean + min(max(scale(b.timeout()-mean, share), mean/4), most)
 }
 
 // timeout is how long an attempt may take.
 func (b *baseline) timeout() time.Duration {
+	if patience := b.patience.Load(); patience > 0 {
+		return time.Duration(patience)
+	}
 	if allowed := b.allowed.Load(); allowed > 0 {
 		return time.Duration(allowed)
 	}

@@ -40,11 +40,12 @@ type Bulkhead struct {
 	queued  atomic.Int64
 	streams atomic.Int64
 	// Every call writes running and reads the rest, so it has a cache line of its own.
-	_        [64]byte
-	running  atomic.Int64
-	_        [64]byte
-	baseline baseline
-	outbox   events.Outbox
+	_         [64]byte
+	running   atomic.Int64
+	_         [64]byte
+	baseline  baseline
+	scheduler scheduler
+	outbox    events.Outbox
 
 	mu       sync.Mutex
 	queue    queue

@@ -23,8 +23,9 @@ func (s State) String() string {
 }
 
 const (
-	reasonRising   = "latency kept rising"
-	reasonTimeouts = "attempts kept timing out"
+	reasonRising     = "latency kept rising"
+	reasonProcessors = "requests waited for a processor"
+	reasonTimeouts   = "attempts kept timing out"
 )
 
 // enter needs mu, and leaves its event for unlock.
@@ -32,6 +33,7 @@ func (b *Bulkhead) enter(state State, reason string) {
 	b.limiter.state, b.limiter.reason = state, reason
 	if state == Unlimited {
 		b.detector.trend, b.detector.calls = trend{}, 0
+		b.baseline.patience.Store(0)
 	}
 	b.changed = true
 	b.outbox.Put(policy.Event{

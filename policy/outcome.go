@@ -57,6 +57,9 @@ type Result struct {
 	// had begun well. Outcome is then how that work ended, and Latency how long it
 	// took to begin.
 	Answered bool
+	// Overdue is set for a request that this process serves, if it was cancelled or
+	// timed out after far longer than its route usually takes.
+	Overdue bool
 	// Attempt is the attempt's number in its call, from 1. Zero means unknown.
 	Attempt int
 	// Latency is how long the attempt ran. Zero means that it was not timed.

@@ -1,22 +1,19 @@
 package seawallhttp
 
 import (
-	"context"
-	"errors"
 	"io"
 	"net/http"
-	"strconv"
-	"time"
+	"strings"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/breaker"
-	"github.com/seawall-go/seawall/internal/disarm"
 	"github.com/seawall-go/seawall/internal/server"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
-	"github.com/seawall-go/seawall/ratelimit"
 )
 
 // Middleware returns a function that puts a handler behind p. It panics if p is nil.
+// On [seawall.Defaults] it holds an overloaded server at its capacity, and leaves
+// a healthy one alone; see [seawall.Inbound].
 //
 // A request that p refuses gets a 503, or a 429 from a rate limit, with
 // Retry-After and [ShedHeader]. An admitted one runs the handler once, whatever
@@ -26,10 +23,11 @@ import (
 // nor does a failure after the request's body broke, or took most of the time to arrive.
 //
 // The request's context has the earlier of p's deadline and the one that the
-// caller sent, until the handler starts to respond; a stream then runs for as long
-// as the client stays. A handler that returns after the deadline without having
-// responded gets a 504. The passing of the caller's deadline never counts
-// against p, so callers in a hurry cannot make it refuse others.
+// caller sent. They run from the end of the request's body until the handler
+// starts to respond; a stream then runs for as long as the client stays. A handler
+// that returns after the deadline without having responded gets a 504. The passing
+// of the caller's deadline counts against neither p nor the Pipelines that the
+// handler calls, so callers in a hurry cannot make them refuse others.
 //
 // Package context drops a timeout that is later than its parent's deadline. To
 // bound a stream, derive its context after the first write or flush.
@@ -45,104 +43,95 @@ func Middleware(p *seawall.Pipeline) func(http.Handler) http.Handler {
 // A visit is an admitted request's way through the handler.
 type visit struct {
 	server.Request
-	writer  writer
-	req     http.Request
-	attempt *seawall.Attempt
-	timed   *disarm.Context // Set if the handler has a deadline.
-	status  int             // Zero until the handler starts to respond.
+	writer writer
+	req    http.Request
+	status int // Zero until the handler starts to respond.
 }
-
-var errRanAlready = policy.NoRetry(errors.New("seawallhttp: the handler has run already"))
 
 func serve(p *seawall.Pipeline, next http.Handler, w http.ResponseWriter, r *http.Request) {
-	guarded, caller := server.Begin(r.Context(), timeoutIn(r.Header))
-	defer caller.End()
+	terms := server.Terms{Timeout: timeoutIn(r.Header), LongBody: hasBody(r) && (r.ContentLength < 0 || r.ContentLength > server.ShortBody)}
+	if r.URL != nil {
+		terms.Route = r.URL.Path
+	}
+	var ahead io.Reader
+	if r.ProtoMajor == 1 && hasBody(r) && !terms.LongBody && steps.HasLongQueue(p) {
+		ahead = readAhead(r)
+	}
+	// Middleware further out may have set this, to encode all that we write.
+	encoding := w.Header()["Content-Encoding"]
 	var v *visit
-	_, attempt, err := seawall.Hold(guarded, p, func(ctx context.Context, a *seawall.Attempt) (none struct{}, _ error) {
-		if v != nil { // Only a Classify that drops marks leads here.
-			return none, errRanAlready
+	err := server.Serve(r.Context(), p, terms, seawall.CallOption{}, func(a server.Admission) error {
+		v = new(visit)
+		v.Start(a, nil)
+		defer v.End()
+		if v.Err() == nil {
+			v.handle(next, w, r, ahead)
 		}
-		v = &visit{Request: server.Request{Caller: caller}, attempt: a}
-		v.writer = writer{w, v}
-		if ctx == guarded {
-			return none, v.run(r.Context(), next, r)
-		}
-		return none, v.run(withValues{r.Context(), ctx}, next, r)
-	}, seawall.AtMostOnce(), seawall.OwnDeadline())
-	attempt.Release(nil)
+		return v.failure()
+	})
 	if err != nil && (v == nil || v.status == 0) {
-		refuse(w, err)
+		refuse(w, r, err, encoding)
 	}
 }
 
-// withValues adds the values that the Pipeline put in its context, such as the mark of a probe.
-type withValues struct {
-	context.Context
-	values context.Context
-}
-
-func (c withValues) Value(key any) any {
-	if value := c.Context.Value(key); value != nil {
-		return value
+func (v *visit) handle(next http.Handler, w http.ResponseWriter, original *http.Request, ahead io.Reader) {
+	v.writer, v.req = writer{w, v}, *original.WithContext(&v.Request)
+	if hasBody(original) {
+		v.req.Body = watchBody(original, ahead, &v.Request)
 	}
-	return c.values.Value(key)
-}
-
-// run runs the handler, and returns what the Pipeline should make of it.
-func (v *visit) run(ctx context.Context, next http.Handler, r *http.Request) error {
-	ours, _ := v.attempt.Deadline()
-	if deadline, _ := v.Deadline(ours); !deadline.IsZero() {
-		timed, cancel := disarm.WithDeadline(ctx, deadline)
-		defer cancel()
-		ctx, v.timed = timed, timed
-	}
-	v.req = *r.WithContext(v.Watch(ctx))
-	if r.ContentLength != 0 && r.Body != nil {
-		body := &feed{ReadCloser: r.Body}
-		v.req.Body, v.Upload = body, &body.Upload
-	}
-	if ctx.Err() == nil {
-		v.handle(next, r)
-	}
-
-	err, status := v.failure(ctx), server.Failed
-	switch {
-	case err == nil:
-		return nil
-	case v.status == http.StatusGatewayTimeout:
-		status = server.TimedOut
-	case v.status == http.StatusTooManyRequests:
-		status = server.TooManyRequests
-	}
-	return v.Failure(err, status, ours)
-}
-
-func (v *visit) handle(next http.Handler, original *http.Request) {
 	returned := false
 	defer func() {
-		// The server removes the files only of the request that it made.
-		if form := v.req.MultipartForm; form != nil && form != original.MultipartForm {
-			_ = form.RemoveAll()
-		}
+		v.handBack(original)
 		// A proxy panics when its client hangs up, which is no fault of the service.
-		if left := original.Context().Err(); !returned && left != nil {
-			v.attempt.Release(left)
+		if !returned && original.Context().Err() != nil {
+			v.Abandon()
 		}
 	}()
 	next.ServeHTTP(&v.writer, &v.req)
 	returned = true
+	if v.Seen() {
+		markGRPCTrailer(w.Header())
+	}
 }
 
-func (v *visit) failure(ctx context.Context) error {
+// handBack gives middleware further out what the handler wrote in our copy of its request.
+func (v *visit) handBack(original *http.Request) {
+	if v.req.Pattern != original.Pattern {
+		original.Pattern = v.req.Pattern
+		for segment := range strings.SplitSeq(v.req.Pattern, "/") {
+			if name := strings.Trim(segment, "{.}$"); strings.HasPrefix(segment, "{") && name != "" {
+				original.SetPathValue(name, v.req.PathValue(name))
+			}
+		}
+	}
+	if original.Form == nil && v.req.Form != nil {
+		original.Form, original.PostForm = v.req.Form, v.req.PostForm
+	}
+	// The server removes the files only of the request that it made.
+	if form := v.req.MultipartForm; form != nil && form != original.MultipartForm {
+		_ = form.RemoveAll()
+	}
+}
+
+// failure returns what the Pipeline should make of the handler's response.
+func (v *visit) failure() (err error) {
 	switch {
 	case v.status == 0:
-		return ctx.Err() // Left alone, net/http would send an empty 200.
+		err = v.Err() // Left alone, net/http would send an empty 200.
 	case mayBeShed(v.status) && isShed(v.writer.Header()):
-		return policy.Shed(&ResponseError{v.status})
+		err = policy.Shed(&ResponseError{v.status})
 	case isServerFault(v.status), v.status == http.StatusTooManyRequests:
-		return &ResponseError{v.status}
+		err = &ResponseError{v.status}
 	}
-	return nil
+	switch {
+	case err == nil:
+		return nil
+	case v.status == http.StatusGatewayTimeout:
+		return v.Failure(err, server.TimedOut)
+	case v.status == http.StatusTooManyRequests:
+		return v.Failure(err, server.TooManyRequests)
+	}
+	return v.Failure(err, server.Failed)
 }
 
 // respond notes that the handler is about to send its status.
@@ -151,38 +140,12 @@ func (v *visit) respond(status int) {
 		return
 	}
 	v.status = status
-	if v.timed != nil {
-		v.timed.Disarm()
-		v.Responding()
-	}
-	if mayBeShed(status) && v.SawShed() {
+	if mayBeShed(status) && v.Seen() {
 		v.writer.Header().Set(ShedHeader, "1")
 	}
-	if !isFailure(status) {
-		v.attempt.Answered()
+	// http.MaxBytesReader asks for this through a method that no wrapper can have.
+	if status == http.StatusRequestEntityTooLarge && v.req.ProtoMajor == 1 && hasBody(&v.req) {
+		v.writer.Header().Set("Connection", "close")
 	}
-}
-
-// refuse answers for a handler that did not. It says nothing of the cause, which
-// is the service's own business. In an overload this is the hot path.
-func refuse(w http.ResponseWriter, err error) {
-	status, header := http.StatusInternalServerError, w.Header()
-	values := &[...]string{"text/plain; charset=utf-8", "1", ""} // One allocation for all three.
-	switch result := policy.Judge(context.Background(), err); {
-	case result.Outcome == policy.Refused:
-		status = http.StatusServiceUnavailable
-		if open, ok := errors.AsType[*breaker.OpenError](err); ok {
-			result.RetryAfter = time.Until(open.NextProbe) // Long past, if there is none.
-		} else if errors.Is(err, ratelimit.ErrLimited) {
-			status = http.StatusTooManyRequests
-		}
-		values[2] = strconv.FormatInt(roundUp(result.RetryAfter, time.Second), 10)
-		header[ShedHeader], header["Retry-After"] = values[1:2:2], values[2:]
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		status = http.StatusGatewayTimeout
-	}
-	delete(header, "Content-Length") // The handler may have set it.
-	header["Content-Type"] = values[:1:1]
-	w.WriteHeader(status)
-	_, _ = io.WriteString(w, http.StatusText(status)+"\n")
+	v.Respond(!isFailure(status))
 }

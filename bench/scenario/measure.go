@@ -96,7 +96,9 @@ func (c Case) Run(t *testing.T, lib Library, first uint64) []Result {
 	for i := range results {
 		seed := first + uint64(i)
 		if results[i] = Run(t, c.Scenario, lib, seed); c.Healthy {
-			results[i].Plain = new(Run(t, c.Scenario, Plain, seed))
+			bare := c.Scenario
+			bare.Defended = false
+			results[i].Plain = new(Run(t, bare, Plain, seed))
 		}
 	}
 	return results

@@ -39,6 +39,9 @@ var servers = map[string]func(*testing.T, *seawall.Pipeline, visit){
 		body, sender := io.Pipe()
 		time.AfterFunc(v.upload+1, func() { sender.Close() })
 		r := httptest.NewRequest(http.MethodPut, "/", body)
+		if v.upload == 0 {
+			r.Body = http.NoBody
+		}
 		if v.hurry {
 			r.Header.Set(envoyTimeout, "50")
 		}

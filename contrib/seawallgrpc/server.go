@@ -3,7 +3,6 @@ package seawallgrpc
 import (
 	"context"
 	"errors"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -15,8 +14,10 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// UnaryServerInterceptor admits a server's unary calls through p. Health checks
-// are exempt, unless [For] gives them [WithPipeline].
+// UnaryServerInterceptor admits a server's unary calls through p. On
+// [seawall.Defaults] it holds an overloaded server at its capacity, and leaves a
+// healthy one alone; see [seawall.Inbound]. Health checks are exempt, unless
+// [For] gives them [WithPipeline].
 //
 // A handler runs at most once, on a context with the earlier of the caller's
 // deadline and p's, and its status reaches the caller unchanged. A refusal is
@@ -25,18 +26,14 @@ import (
 func UnaryServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryServerInterceptor {
 	opts = withHealthExempt(opts)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, _ error) {
-		r := newRequest(p, info.FullMethod, opts)
-		if r.exempt {
+		s := serverSettings(p, info.FullMethod, opts)
+		if s.exempt {
 			return handler(ctx, req)
 		}
-		caller, end := r.begin(ctx)
-		defer end()
-		err := r.pipeline.Run(caller, func(ctx context.Context) (err error) {
-			ours, _ := ctx.Deadline()
-			reply, err = handler(r.forHandler(ctx), req)
-			return r.handled(ctx, ours, err)
-		}, seawall.AtMostOnce(), seawall.WithTimeout(r.timeout))
-		trailer, err := r.finish(err)
+		trailer, err := s.serve(ctx, server.Terms{Route: info.FullMethod}, nil, func(r *server.Request) (err error) {
+			reply, err = handler(r, req)
+			return err
+		})
 		if trailer != nil {
 			_ = grpc.SetTrailer(ctx, trailer) // It fails only if the caller has gone.
 		}
@@ -48,35 +45,28 @@ func UnaryServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryServe
 // keeps its permits until the handler returns.
 //
 // p's timeouts end when the handler sends its headers or first message, and do
-// not apply to a stream of requests. They cancel the handler's context without
+// not apply to a stream of requests. They end the handler's context without
 // showing as its deadline, which gRPC would impose on any stream that it relays.
 func StreamServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.StreamServerInterceptor {
 	opts = withHealthExempt(opts)
 	return func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-		r := newRequest(p, info.FullMethod, opts)
-		if r.exempt {
+		s := serverSettings(p, info.FullMethod, opts)
+		if s.exempt {
 			return handler(srv, stream)
 		}
-		ctx := stream.Context()
-		caller, end := r.begin(ctx)
-		defer end()
-		_, held, err := seawall.Hold(caller, r.pipeline, func(ctx context.Context, attempt *seawall.Attempt) (none struct{}, _ error) {
+		ctx, terms := stream.Context(), server.Terms{Route: info.FullMethod, LongBody: info.IsClientStream, HideDeadline: true}
+		trailer, err := s.serve(ctx, terms, func() bool { return hasSentHeader(ctx) }, func(r *server.Request) error {
 			if info.IsClientStream {
-				attempt.Answered()
+				r.Untime()
 			}
-			watched := &serverStream{ServerStream: stream, ctx: r.forHandler(ctx), attempt: attempt}
-			r.Upload = &watched.upload
-			err := handler(srv, watched)
+			err := handler(srv, &serverStream{stream, r})
 			// Many handlers return nil when their context ends. If a timeout
 			// ended it, the caller must not take the stream for complete.
-			if err == nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+			if err == nil && errors.Is(r.Err(), context.DeadlineExceeded) {
 				err = timedOut.Err()
 			}
-			ours, _ := attempt.Deadline()
-			return none, r.handled(ctx, ours, err)
-		}, seawall.AtMostOnce(), seawall.WithTimeout(r.timeout))
-		held.Release(nil)
-		trailer, err := r.finish(err)
+			return err
+		})
 		if trailer != nil {
 			stream.SetTrailer(trailer)
 		}
@@ -88,114 +78,103 @@ func withHealthExempt(opts []Option) []Option {
 	return append([]Option{For("grpc.health.v1.Health", Exempt())}, opts...)
 }
 
-type serverStream struct {
-	grpc.ServerStream
-	ctx     context.Context
-	attempt *seawall.Attempt
-	upload  server.Upload
+// hasSentHeader finds out about [grpc.SendHeader], which goes around a wrapped
+// stream. To wrap the stream that it uses would break [grpc.SetSendCompressor].
+// A key with no values adds nothing to the headers, and fails once they are sent.
+func hasSentHeader(ctx context.Context) bool {
+	stream := grpc.ServerTransportStreamFromContext(ctx)
+	return stream != nil && stream.SetHeader(metadata.MD{shedKey: nil}) != nil
 }
 
-func (s *serverStream) Context() context.Context { return s.ctx }
+type serverStream struct {
+	grpc.ServerStream
+	request *server.Request
+}
+
+func (s *serverStream) Context() context.Context { return s.request }
 
 func (s *serverStream) SendHeader(md metadata.MD) error {
-	s.attempt.Answered()
+	s.request.Respond(true)
 	return s.ServerStream.SendHeader(md)
 }
 
 func (s *serverStream) RecvMsg(m any) error {
-	start := s.upload.BeginRead()
+	start := s.request.BeginRead()
 	err := s.ServerStream.RecvMsg(m)
-	s.upload.EndRead(start, err)
+	s.request.EndRead(start, 0, err)
 	return err
 }
 
 func (s *serverStream) SendMsg(m any) error {
-	s.attempt.Answered()
+	s.request.Respond(true)
 	return s.ServerStream.SendMsg(m)
 }
 
-// A request is one call's way through a server's Pipeline.
-type request struct {
-	settings
-	server.Request
-	dated redated
-
-	ran    bool
-	err    error         // The handler's, as the caller will get it.
-	result policy.Result // What err means to the caller.
+func serverSettings(p *seawall.Pipeline, method string, opts []Option) *settings {
+	s := new(settings)
+	s.start(p, method)
+	s.apply(opts)
+	return s
 }
 
-func newRequest(p *seawall.Pipeline, method string, opts []Option) *request {
-	r := new(request)
-	r.start(p, method)
-	r.apply(opts)
-	return r
-}
-
-// begin returns the context for the Pipeline. The handler's derives from it, so
-// Envoy's timeout needs a context of its own.
-func (r *request) begin(ctx context.Context) (_ context.Context, end context.CancelFunc) {
-	end = func() {}
-	if d, ok := envoyTimeout(ctx); ok {
-		ctx, end = context.WithTimeout(ctx, d)
+// serve runs handle behind the Pipeline, and returns what the caller gets.
+func (s *settings) serve(ctx context.Context, terms server.Terms, hasResponded func() bool, handle func(*server.Request) error) (trailer metadata.MD, sent error) {
+	terms.Timeout, _ = envoyTimeout(ctx)
+	terms.RemoteDeadline = true
+	var result policy.Result // What sent means to the caller.
+	ran := false
+	err := server.Serve(ctx, s.pipeline, terms, seawall.WithTimeout(s.timeout), func(a server.Admission) (counted error) {
+		r := new(server.Request)
+		r.Start(a, hasResponded)
+		defer r.End()
+		if ran, sent = true, r.Err(); sent == nil {
+			sent = handle(r)
+		}
+		if sent != nil {
+			sent = withStatus(r, sent)
+			result, counted = s.judge(r, sent)
+		}
+		return counted
+	})
+	switch {
+	case ran:
+	case err == context.DeadlineExceeded: //nolint:errorlint // Serve returns it bare.
+		sent = timedOut.Err()
+	default:
+		result = policy.Judge(context.Background(), err)
+		_, sent = forCaller(err)
 	}
-	ctx, r.Caller = server.Begin(ctx, 0)
-	return ctx, end
+	if result.Outcome == policy.Refused {
+		trailer = shedTrailer(result.RetryAfter)
+	}
+	return trailer, sent
 }
 
-// forHandler puts back the caller's deadline, which the Pipeline's context hides.
-func (r *request) forHandler(ctx context.Context) context.Context {
-	ours, _ := ctx.Deadline()
-	if deadline, isCallers := r.Deadline(ours); isCallers {
-		r.dated = redated{ctx, deadline}
-		ctx = &r.dated
-	}
-	return r.Watch(ctx)
-}
-
-// handled notes what the handler returned, and gives it the marks that the Pipeline needs.
-func (r *request) handled(ctx context.Context, ours time.Time, err error) error {
-	if r.ran = true; err == nil {
-		return nil
-	}
+// withStatus gives a handler's error the code that the caller should see.
+func withStatus(ctx context.Context, err error) error {
 	err = explained(ctx, err)
 	if _, hasStatus := status.FromError(err); !hasStatus && policy.IsShed(err) {
-		err = &statusError{status.New(codes.Unavailable, err.Error()), err, ""}
+		return &statusError{status.New(codes.Unavailable, err.Error()), err, ""}
 	}
-	r.err = err
+	return err
+}
 
+// judge returns what a handler's error means, and that error with the marks that the Pipeline needs.
+func (s *settings) judge(r *server.Request, err error) (policy.Result, error) {
 	st := statusOf(err)
 	err = &attemptError{err: err, status: st}
-	if r.SawShed() {
+	if r.Seen() {
 		err = policy.Shed(err)
 	}
-	err = r.classified(err)
-	r.result = policy.Judge(context.Background(), err)
-
-	kind := server.Failed
+	err = s.classified(err)
+	result, kind := policy.Judge(context.Background(), err), server.Failed
 	switch {
-	case r.result.Outcome == policy.Denied:
-		return err
+	case result.Outcome == policy.Denied:
+		return result, err
 	case st.Code() == codes.DeadlineExceeded:
 		kind = server.TimedOut
 	case st.Code() == codes.ResourceExhausted:
 		kind = server.TooManyRequests
 	}
-	return r.Failure(err, kind, ours)
-}
-
-// finish returns what the caller gets, given the Pipeline's error.
-func (r *request) finish(err error) (trailer metadata.MD, _ error) {
-	switch {
-	case r.ran:
-	case r.OutOfTime():
-		r.err = timedOut.Err()
-	default:
-		r.result = policy.Judge(context.Background(), err)
-		_, r.err = forCaller(err)
-	}
-	if r.result.Outcome == policy.Refused {
-		trailer = shedTrailer(r.result.RetryAfter)
-	}
-	return trailer, r.err
+	return result, r.Failure(err, kind)
 }

@@ -74,7 +74,7 @@ func (c *streamCall) open(ctx context.Context, attempt *seawall.Attempt) (*strea
 	// An HTTP handler's deadline is called off once it responds. gRPC would send it
 	// on as a fixed one, and the server would cut the stream that the handler relays.
 	if c.desc.ServerStreams && ctx.Value(http.ServerContextKey) != nil {
-		ctx = &redated{Context: ctx}
+		ctx = undated{ctx}
 	}
 	var err error
 	s.ClientStream, err = c.streamer(c.outgoing(ctx), c.desc, c.cc, c.fullMethod, c.options(&s.leg, s.onFinish)...)
@@ -84,13 +84,10 @@ func (c *streamCall) open(ctx context.Context, attempt *seawall.Attempt) (*strea
 	return s, nil
 }
 
-// A redated context ends with its parent, but shows another deadline, or none.
-type redated struct {
-	context.Context
-	deadline time.Time
-}
+// An undated context ends with its parent, but shows no deadline.
+type undated struct{ context.Context }
 
-func (c *redated) Deadline() (time.Time, bool) { return c.deadline, !c.deadline.IsZero() }
+func (undated) Deadline() (time.Time, bool) { return time.Time{}, false }
 
 // A stream is one attempt, and the caller's stream once that is chosen.
 type stream struct {

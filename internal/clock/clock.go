@@ -84,3 +84,10 @@ func (s *Sampler) DueAt(now Instant) bool {
 const samplePeriod = 32
 
 func (s *Sampler) isNew() bool { return s.seen.Load() < samplePeriod && s.seen.Add(1) > 0 }
+
+// IsVirtual reports whether the caller is in a testing/synctest bubble, whose
+// times have no monotonic reading.
+func IsVirtual() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal would pass over the reading.
+}

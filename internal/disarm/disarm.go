@@ -1,6 +1,6 @@
-// Package disarm provides a context whose deadline can be removed. A server
-// needs one: a caller's deadline bounds the wait for an answer to begin, and
-// must not cut a stream that began in time.
+// Package disarm provides a context whose deadline can be moved or removed. A
+// server needs one: a deadline bounds the wait for an answer to begin, and must
+// cut neither an upload that makes progress nor a stream that began in time.
 package disarm
 
 import (
@@ -10,53 +10,76 @@ import (
 	"time"
 )
 
-// A Context is like one from [context.WithDeadline] until it is disarmed, and
-// like one from [context.WithCancel] after.
-//
-// Package context sets no timer for a child whose deadline is later than its
-// parent's. Such a child, if made before Disarm, has no deadline after it.
+// A Context ends at its deadline, as do its children, with
+// [context.DeadlineExceeded]. Its Deadline method shows only its parent's.
 type Context struct {
 	// A standard context, so that children attach to it with no goroutine, even
 	// through layers of values. It takes its error from its parent, the timed context.
 	context.Context
-	timed timed
+	// BeforeExpiry, if set, is called when the deadline passes, and may still move it.
+	BeforeExpiry func()
+
+	cancel context.CancelFunc
+	timed  timed
 }
 
-// WithDeadline returns a child of parent that ends at deadline, as do its own
-// children, with [context.DeadlineExceeded]. Call cancel when the work is done.
-func WithDeadline(parent context.Context, deadline time.Time) (*Context, context.CancelFunc) {
-	c := &Context{timed: timed{Context: parent, deadline: deadline, done: make(chan struct{})}}
+// Start makes c a child of parent, with no deadline. Call Cancel when the work is done.
+func (c *Context) Start(parent context.Context) {
 	t := &c.timed
-	inner, cancel := context.WithCancel(t)
-	c.Context = inner
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if left := time.Until(deadline); left > 0 && parent.Err() == nil {
-		t.timer = time.AfterFunc(left, t.expire)
-		if parent.Done() != nil {
-			t.unwatch = context.AfterFunc(parent, t.check)
-		}
-	} else {
-		t.end(context.DeadlineExceeded)
-	}
-	return c, func() {
-		cancel()
+	t.Context = parent
+	c.Context, c.cancel = context.WithCancel(t)
+	if parent.Done() != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.end(context.Canceled)
+		t.unwatch = context.AfterFunc(parent, t.check)
 	}
 }
 
-// Disarm removes the deadline, unless the context has already ended.
-func (c *Context) Disarm() {
+// Move sets the deadline, unless the context has ended. The zero time is none.
+func (c *Context) Move(deadline time.Time) {
 	t := &c.timed
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.err == nil {
-		t.disarmed.Store(true)
-		t.timer.Stop()
+	t.deadline = deadline
+	// A timer that fires too soon sets itself again, so only an earlier deadline costs anything.
+	if !deadline.IsZero() && (t.firesAt.IsZero() || deadline.Before(t.firesAt)) {
+		c.setTimer()
 	}
+}
+
+// setTimer needs mu.
+func (c *Context) setTimer() {
+	t := &c.timed
+	if t.ended.Load() {
+		return
+	}
+	left := time.Until(t.deadline)
+	switch t.firesAt = t.deadline; {
+	case left <= 0:
+		t.end(context.DeadlineExceeded)
+	case t.timer == nil:
+		t.timer = time.AfterFunc(left, c.expire)
+	default:
+		t.timer.Reset(left)
+	}
+}
+
+func (c *Context) expire() {
+	if c.BeforeExpiry != nil {
+		c.BeforeExpiry()
+	}
+	t := &c.timed
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.firesAt = (time.Time{}); !t.deadline.IsZero() {
+		c.setTimer()
+	}
+}
+
+// Cancel ends the context, and frees its timer.
+func (c *Context) Cancel() {
+	c.timed.cancel(context.Canceled)
+	c.cancel()
 }
 
 // Err implements [context.Context].
@@ -65,40 +88,32 @@ func (c *Context) Err() error {
 	return c.Context.Err()
 }
 
-// A timed context decides when, and with which error, a Context ends.
+// A timed context decides when, and with which error, a Context ends. Its only
+// child hears of that through AfterFunc, and never waits on its Done channel.
 type timed struct {
 	context.Context
-	deadline time.Time
-	disarmed atomic.Bool
-	done     chan struct{}
+	ended atomic.Bool
 
-	mu      sync.Mutex
-	err     error // Fixed once done is closed.
-	notify  func()
-	timer   *time.Timer
-	unwatch func() bool
+	mu                sync.Mutex
+	err               error // Fixed once ended is set.
+	deadline, firesAt time.Time
+	notify            func()
+	timer             *time.Timer
+	unwatch           func() bool
 }
 
-func (t *timed) Deadline() (time.Time, bool) {
-	inherited, ok := t.Context.Deadline()
-	if t.disarmed.Load() || ok && inherited.Before(t.deadline) {
-		return inherited, ok
-	}
-	return t.deadline, true
-}
+var neverClosed = make(chan struct{})
 
-func (t *timed) Done() <-chan struct{} { return t.done }
+func (t *timed) Done() <-chan struct{} { return neverClosed }
 
 func (t *timed) Err() error {
-	select {
-	case <-t.done:
+	if t.ended.Load() {
 		return t.err
-	default:
-		return nil
 	}
+	return nil
 }
 
-// AfterFunc is how package context attaches the only child.
+// AfterFunc is how package context attaches the child.
 func (t *timed) AfterFunc(notify func()) (stop func() bool) {
 	t.notify = notify
 	return func() bool { return false } // Telling a child that has ended does nothing.
@@ -106,29 +121,25 @@ func (t *timed) AfterFunc(notify func()) (stop func() bool) {
 
 func (t *timed) check() {
 	if err := t.Context.Err(); err != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.end(err)
+		t.cancel(err)
 	}
 }
 
-func (t *timed) expire() {
+func (t *timed) cancel(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.disarmed.Load() {
-		t.end(context.DeadlineExceeded)
-	}
+	t.end(err)
 }
 
 // end needs mu. The parent's error, if it has one, comes before err.
 func (t *timed) end(err error) {
-	if t.err != nil {
+	if t.ended.Load() {
 		return
 	}
 	if t.err = t.Context.Err(); t.err == nil {
 		t.err = err
 	}
-	close(t.done)
+	t.ended.Store(true)
 	t.notify()
 	if t.timer != nil {
 		t.timer.Stop()

@@ -21,22 +21,33 @@ func grandchild(ctx context.Context, t *testing.T) context.Context {
 	return child
 }
 
-func inASecond(parent context.Context, t *testing.T) *disarm.Context {
-	ctx, cancel := disarm.WithDeadline(parent, time.Now().Add(time.Second))
-	t.Cleanup(cancel)
+func within(parent context.Context, t *testing.T, d time.Duration) *disarm.Context {
+	ctx := new(disarm.Context)
+	ctx.Start(parent)
+	ctx.Move(time.Now().Add(d))
+	t.Cleanup(ctx.Cancel)
 	return ctx
+}
+
+func TestDeadlineMovesBothWays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, to := range []time.Duration{time.Millisecond, time.Hour} {
+			start, ctx := time.Now(), within(t.Context(), t, time.Second)
+			ctx.Move(time.Time{})
+			ctx.Move(start.Add(to))
+			<-ctx.Done()
+			assert.Equal(t, to, time.Since(start))
+		}
+	})
 }
 
 func TestDescendantsEndWithDeadlineExceeded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		ctx := inASecond(t.Context(), t)
+		ctx := within(t.Context(), t, time.Second)
 		child := grandchild(ctx, t)
-		deadline, _ := child.Deadline()
-		assert.Equal(t, start.Add(time.Second), deadline)
-
 		<-child.Done()
-		ctx.Disarm()
+		ctx.Move(time.Time{})
 		assert.Equal(t, time.Second, time.Since(start))
 		for _, c := range []context.Context{ctx, child} {
 			assert.Equal(t, context.DeadlineExceeded, c.Err())
@@ -50,9 +61,9 @@ func TestDisarmedContextKeepsOnlyItsParentsDeadline(t *testing.T) {
 		start := time.Now()
 		parent, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
-		ctx := inASecond(parent, t)
+		ctx := within(parent, t, time.Second)
 		child := grandchild(ctx, t)
-		ctx.Disarm()
+		ctx.Move(time.Time{})
 		deadline, _ := child.Deadline()
 		assert.Equal(t, start.Add(time.Hour), deadline)
 		<-child.Done()
@@ -64,32 +75,30 @@ func TestDisarmedContextKeepsOnlyItsParentsDeadline(t *testing.T) {
 func TestParentsEndShowsAtOnceWithItsCause(t *testing.T) {
 	gone := errors.New("gone")
 	parent, cancel := context.WithCancelCause(t.Context())
-	ctx, stop := disarm.WithDeadline(parent, time.Now().Add(time.Hour))
-	defer stop()
+	ctx := within(parent, t, time.Hour)
 	child := grandchild(ctx, t)
 	cancel(gone)
 	assert.Equal(t, context.Canceled, ctx.Err())
 	assert.Equal(t, gone, context.Cause(child))
-	assert.Equal(t, gone, context.Cause(inASecond(parent, t)))
+	assert.Equal(t, gone, context.Cause(within(parent, t, time.Second)))
 }
 
 func TestPastDeadlineEndsItAtOnce(t *testing.T) {
-	ctx, cancel := disarm.WithDeadline(context.Background(), time.Now())
-	ctx.Disarm()
-	cancel()
+	ctx := within(t.Context(), t, 0)
+	ctx.Move(time.Time{})
+	ctx.Cancel()
 	assert.Equal(t, context.DeadlineExceeded, ctx.Err())
 }
 
 func TestCancelEndsItAndItsChildren(t *testing.T) {
-	ctx, cancel := disarm.WithDeadline(context.Background(), time.Now().Add(time.Hour))
+	ctx := within(t.Context(), t, time.Hour)
 	child := grandchild(ctx, t)
-	cancel()
+	ctx.Cancel()
 	assert.Equal(t, context.Canceled, child.Err())
 }
 
 func TestChildrenCostNoGoroutine(t *testing.T) {
-	ctx, cancel := disarm.WithDeadline(t.Context(), time.Now().Add(time.Hour))
-	defer cancel()
+	ctx := within(t.Context(), t, time.Hour)
 	before := runtime.NumGoroutine()
 	for range 100 {
 		grandchild(ctx, t)

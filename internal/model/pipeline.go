@@ -5,6 +5,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/jitter"
+	"github.com/seawall-go/seawall/policy"
 )
 
 // NewPipeline returns a Pipeline whose jitter is fixed by seed. cfg must be valid.
@@ -29,5 +30,25 @@ func Through(pipeline *seawall.Pipeline, hedged bool, next Handler) Handler {
 	}
 	return func(ctx context.Context, call Call) error {
 		return pipeline.Run(ctx, func(ctx context.Context) error { return next(ctx, call) })
+	}
+}
+
+// defended puts next behind pipeline as the middleware does. Like a server, it
+// sees no deadline, but hears when its caller hangs up.
+func defended(pipeline *seawall.Pipeline, next Handler) Handler {
+	return func(ctx context.Context, call Call) error {
+		served, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+		defer hangUp()
+		defer context.AfterFunc(ctx, hangUp)()
+		err := pipeline.Run(served, func(ctx context.Context) error { return next(ctx, call) }, seawall.Inbound(""))
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case policy.IsShed(err):
+			return policy.Shed(errServer)
+		}
+		return errServer
 	}
 }

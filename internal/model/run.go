@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -143,6 +144,9 @@ func (r *run) connect(lib Library, next Handler) []Handler {
 	cross := lib.Cross
 	if cross == nil {
 		cross = r.crossModel
+	}
+	if r.scenario.Defended {
+		next = defended(NewPipeline(seawall.Defaults(), r.seed), next)
 	}
 	for _, timeout := range slices.Backward(r.scenario.Timeouts[1:]) {
 		next = cross(lib.Connect(link(timeout), next))

@@ -27,6 +27,8 @@ type Scenario struct {
 	// SharedCores makes the workers cores that all calls share. Such a server
 	// stops work whose caller has left, as a Go server does.
 	SharedCores bool
+	// Defended puts the server behind a Pipeline of its own, on seawall.Defaults.
+	Defended bool
 	// Service is the mean time that a call holds a worker, and Shape how that varies.
 	Service time.Duration
 	Shape   Shape

@@ -7,14 +7,15 @@ import (
 	"time"
 )
 
-// A Caller is the context that the Pipeline sees of a request with a deadline. It
+// A caller is the context that the Pipeline sees of a request with a deadline. It
 // shows no deadline, which a bulkhead would judge latency against. When the
 // deadline passes it is cancelled, so the Pipeline counts no timeout.
-type Caller struct {
+type caller struct {
 	context.Context
-	deadline           time.Time
-	inHeader           bool // Context does not end at the deadline.
-	responding, gaveUp atomic.Bool
+	// inContext is the deadline of Context, and inHeader the end of a header's timeout.
+	inContext, inHeader time.Time
+	arrived             time.Time
+	admitted, gaveUp    atomic.Bool
 
 	// Most requests never wait for admission, and so need no timer.
 	startTimer sync.Once
@@ -22,57 +23,62 @@ type Caller struct {
 	cancel     context.CancelFunc
 }
 
-// Begin returns the context to give to the Pipeline. The caller's deadline is the
-// earlier of ctx's and the end of a header's timeout, which is zero for none. With
-// no deadline the Caller is nil. Call its End when the Pipeline returns.
-func Begin(ctx context.Context, timeout time.Duration) (context.Context, *Caller) {
-	deadline, _ := ctx.Deadline()
-	inHeader := timeout > 0 && (deadline.IsZero() || timeout < time.Until(deadline))
-	if inHeader {
-		deadline = time.Now().Add(timeout)
-	} else if deadline.IsZero() {
-		return ctx, nil
+// newCaller returns nil for a request with no deadline, now or later.
+func newCaller(ctx context.Context, terms Terms) *caller {
+	deadline, hasDeadline := ctx.Deadline()
+	if !hasDeadline && terms.Timeout == 0 {
+		return nil
 	}
-	c := &Caller{Context: ctx, deadline: deadline, inHeader: inHeader}
-	return c, c
+	c := &caller{Context: ctx, inContext: deadline, arrived: time.Now()}
+	if terms.Timeout > 0 && !terms.LongBody {
+		c.inHeader = c.arrived.Add(terms.Timeout)
+	}
+	return c
 }
 
-// End frees the timer, if one was needed.
-func (c *Caller) End() {
-	if c != nil && c.cancel != nil {
+// end frees the timer, if one was needed.
+func (c *caller) end() {
+	if c.cancel != nil {
 		c.cancel()
 	}
 }
 
-// Deadline implements [context.Context].
-func (c *Caller) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (c *caller) Deadline() (time.Time, bool) { return time.Time{}, false }
 
-// Done implements [context.Context].
-func (c *Caller) Done() <-chan struct{} {
-	if !c.inHeader {
+func (c *caller) Done() <-chan struct{} {
+	if c.inHeader.IsZero() {
 		return c.Context.Done()
 	}
 	c.startTimer.Do(func() {
-		timed, cancel := context.WithDeadline(c.Context, c.deadline)
+		timed, cancel := context.WithDeadline(c.Context, c.inHeader)
 		c.done, c.cancel = timed.Done(), cancel
 	})
 	return c.done
 }
 
-// Err implements [context.Context].
-func (c *Caller) Err() error {
-	if c.Context.Err() != nil || c.gaveUp.Load() || c.inHeader && !c.responding.Load() && c.outOfTime() {
+// Err leaves a header's timeout to the Request once that is admitted, since it may move.
+func (c *caller) Err() error {
+	if c.Context.Err() != nil || c.gaveUp.Load() || !c.admitted.Load() && hasPassed(c.inHeader) {
 		return context.Canceled
 	}
 	return nil
 }
 
 // Value hides the cause of an ended context, which may be its deadline.
-func (c *Caller) Value(key any) any {
+func (c *caller) Value(key any) any {
 	if c.Context.Err() != nil {
 		return context.WithoutCancel(c.Context).Value(key)
 	}
 	return c.Context.Value(key)
 }
 
-func (c *Caller) outOfTime() bool { return time.Until(c.deadline) <= 0 }
+// In this package, a zero time is no deadline.
+
+func hasPassed(deadline time.Time) bool { return !deadline.IsZero() && time.Until(deadline) <= 0 }
+
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

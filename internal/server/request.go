@@ -1,55 +1,207 @@
-// Package server holds what the HTTP middleware and the gRPC interceptors share:
-// the caller's deadline, the shed watch, and what counts as a failure.
-//
-// One caller must not be able to make a server refuse the others. So what a
-// caller chooses, such as its deadline or the pace of its upload, never counts
-// against the server.
 package server
 
 import (
 	"context"
+	"io"
+	"sync"
 	"time"
 
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/disarm"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
-// A Request is one request's way through a server's Pipeline.
+// A Request is an admitted request, and its handler's context. That context has
+// the earlier of our deadline and the caller's until the response begins, and
+// watches for shed calls. It is safe for concurrent use.
 type Request struct {
-	// Caller is what Begin returned.
-	Caller *Caller
-	// Upload times the reads of the request's body or messages, if it has any.
-	Upload *Upload
+	policy.ShedWatch
+	terms   Terms
+	caller  *caller
+	attempt *seawall.Attempt
+	timed   disarm.Context // Not started if there can be no deadline.
+	upload  Upload
 
-	watch policy.ShedWatch
+	mu             sync.Mutex
+	ours, inHeader time.Time
+	allowance      time.Duration // The length of our timeout, for a long body.
+	received       int64
+	arriving       bool // A long body has not ended yet.
+	responding     bool
+	answered       bool
 }
 
-// Deadline returns the earlier of the caller's deadline and ours, and whether it
-// is the caller's. A zero time is no deadline.
-func (r *Request) Deadline(ours time.Time) (deadline time.Time, isCallers bool) {
-	if r.Caller != nil && (ours.IsZero() || !r.Caller.deadline.After(ours)) {
-		return r.Caller.deadline, true
+// Start begins the timeouts. Call End when the handler returns. hasResponded, if
+// set, is asked when one passes, for a response that can begin without notice.
+func (r *Request) Start(a Admission, hasResponded func() bool) {
+	r.Context, r.terms, r.caller, r.attempt, r.arriving = a.ctx, a.terms, a.caller, a.attempt, a.terms.LongBody
+	if r.ours, _ = a.attempt.Deadline(); r.arriving && !r.ours.IsZero() {
+		r.allowance = time.Until(r.ours)
 	}
-	return ours, false
-}
-
-// OutOfTime reports whether the caller's deadline has passed.
-func (r *Request) OutOfTime() bool { return r.Caller != nil && r.Caller.outOfTime() }
-
-// Responding says that the response has begun, so a timeout in a header no longer applies.
-func (r *Request) Responding() {
-	if r.Caller != nil {
-		r.Caller.responding.Store(true)
+	if r.caller != nil {
+		r.caller.admitted.Store(true)
+		r.inHeader = r.caller.inHeader
+	}
+	if !r.ours.IsZero() || r.terms.Timeout > 0 {
+		if hasResponded != nil {
+			r.timed.BeforeExpiry = func() {
+				if hasResponded() {
+					r.Respond(true)
+				}
+			}
+		}
+		r.timed.Start(a.ctx)
+		r.Context = &r.timed
+		r.timed.Move(earlier(r.ours, r.inHeader))
 	}
 }
 
-// Watch returns the handler's context: a child of ctx that watches for shed calls.
-func (r *Request) Watch(ctx context.Context) context.Context {
-	r.watch.Context = ctx
-	return &r.watch
+// End ends the handler's context.
+func (r *Request) End() {
+	if r.timed.Context != nil {
+		r.timed.Cancel()
+	}
 }
 
-// SawShed reports whether a call made with the handler's context was shed.
-func (r *Request) SawShed() bool { return r.watch.Seen() }
+// move needs mu.
+func (r *Request) move(deadline time.Time) {
+	if r.timed.Context != nil && !r.responding {
+		r.timed.Move(deadline)
+	}
+}
+
+// Respond says that the response begins, which ends the timeouts. If it is a good
+// answer, the Pipeline counts a success now.
+func (r *Request) Respond(isAnswer bool) {
+	r.mu.Lock()
+	first := !r.responding
+	r.move(time.Time{})
+	r.responding, r.answered = true, r.answered || isAnswer
+	r.mu.Unlock()
+	if first && isAnswer {
+		r.attempt.Answered()
+	}
+}
+
+// Untime ends our timeouts, and leaves the caller's, for a stream of requests.
+func (r *Request) Untime() {
+	r.mu.Lock()
+	r.ours, r.allowance = time.Time{}, 0
+	r.move(r.inHeader)
+	r.mu.Unlock()
+	r.attempt.Answered()
+}
+
+// Abandon says that the caller left, whatever the handler does now.
+func (r *Request) Abandon() { r.attempt.Release(context.Canceled) }
+
+// Deadline implements [context.Context]. It shows none of ours while a long body
+// arrives, because a call that the handler began with it could not follow it.
+func (r *Request) Deadline() (time.Time, bool) {
+	deadline, _ := r.Context.Deadline()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.responding && !r.arriving && !r.terms.HideDeadline {
+		deadline = earlier(deadline, earlier(r.ours, r.inHeader))
+	}
+	return deadline, !deadline.IsZero()
+}
+
+// Value implements [context.Context].
+func (r *Request) Value(key any) any {
+	if key == (steps.RequestKey{}) {
+		return r
+	}
+	return r.ShedWatch.Value(key)
+}
+
+// A caller is in a hurry if it allows less than this many times what its route
+// usually takes, or less than leastPatience.
+const patientTimes, leastPatience = 3, 500 * time.Millisecond
+
+// HurriedDeadline implements [steps.InboundRequest].
+func (r *Request) HurriedDeadline() time.Time {
+	deadline := r.callersDeadline(r.terms.RemoteDeadline)
+	if deadline.IsZero() {
+		return deadline
+	}
+	allowed := r.terms.Timeout
+	if deadline.Equal(r.caller.inContext) {
+		allowed = deadline.Sub(r.caller.arrived)
+	}
+	if usual := steps.UsualLatency(r.attempt); usual > 0 && allowed >= max(patientTimes*usual, leastPatience) {
+		return time.Time{}
+	}
+	return deadline
+}
+
+// callersDeadline returns the caller's deadline, unless ours comes before it.
+func (r *Request) callersDeadline(withContext bool) (deadline time.Time) {
+	if r.caller == nil {
+		return deadline
+	}
+	if withContext {
+		deadline = r.caller.inContext
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.answered {
+		return deadline
+	}
+	if deadline = earlier(deadline, r.inHeader); !r.ours.IsZero() && r.ours.Before(deadline) {
+		return time.Time{}
+	}
+	return deadline
+}
+
+// ShortBody is the most bytes that a body can have, and be taken to arrive with its headers.
+const ShortBody = 64 << 10
+
+// BeginRead comes before each read of the request, and returns its start for
+// EndRead. The caller's timeout does not run while the request is awaited. Ours
+// does, and so ends an upload that stalls.
+func (r *Request) BeginRead() clock.Instant {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.move(r.ours)
+	return r.upload.BeginRead()
+}
+
+// EndRead records a read of n bytes. err is [io.EOF] if the request has ended.
+// A read of a short body adds its wait to the deadlines. A read of a long one
+// starts our timeout again, and the last one starts the caller's.
+func (r *Request) EndRead(start clock.Instant, n int, err error) {
+	waited := r.upload.EndRead(start, err)
+	r.mu.Lock()
+	switch {
+	case r.responding:
+	case r.arriving:
+		if r.allowance > 0 {
+			r.ours = time.Now().Add(r.allowance)
+		}
+		if r.arriving = err != io.EOF; !r.arriving && r.terms.Timeout > 0 { //nolint:errorlint // A reader returns it bare.
+			r.inHeader = time.Now().Add(r.terms.Timeout)
+		}
+	case r.Err() == nil:
+		r.ours, r.inHeader = later(r.ours, waited), later(r.inHeader, waited)
+	}
+	r.move(earlier(r.ours, r.inHeader))
+	r.received += int64(n)
+	isLong := r.received > ShortBody
+	r.mu.Unlock()
+	if isLong || r.upload.Faulty() { // The time so far is the sender's, and not latency.
+		r.attempt.Progress()
+	}
+}
+
+func later(deadline time.Time, by time.Duration) time.Time {
+	if deadline.IsZero() {
+		return deadline
+	}
+	return deadline.Add(by)
+}
 
 // A Status is what a failed response says, in words that HTTP and gRPC share.
 type Status uint8
@@ -61,14 +213,12 @@ const (
 	TooManyRequests        // 429, or ResourceExhausted.
 )
 
-// Failure returns the error to give to the Pipeline for a handler that failed with
-// err. ours is the Pipeline's deadline.
-func (r *Request) Failure(err error, status Status, ours time.Time) error {
-	_, hurried := r.Deadline(ours)
-	switch {
-	case hurried && (status == TimedOut || r.OutOfTime()):
-		r.Caller.gaveUp.Store(true)
-	case r.Upload != nil && r.Upload.Faulty(), status == TooManyRequests && !policy.IsShed(err):
+// Failure returns the error to give to the Pipeline for a handler that failed with err.
+func (r *Request) Failure(err error, status Status) error {
+	switch deadline := r.callersDeadline(true); {
+	case !deadline.IsZero() && (status == TimedOut || hasPassed(deadline)):
+		r.caller.gaveUp.Store(true)
+	case r.upload.Faulty(), status == TooManyRequests && !policy.IsShed(err):
 		err = policy.Ignore(err)
 	}
 	return policy.NoRetry(err)

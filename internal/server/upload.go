@@ -27,13 +27,15 @@ func (u *Upload) BeginRead() clock.Instant {
 	return start
 }
 
-// EndRead records a read that returned err.
-func (u *Upload) EndRead(start clock.Instant, err error) {
-	u.waited.Add(int64(clock.Now().Sub(start)))
+// EndRead records a read that returned err, and returns how long it took.
+func (u *Upload) EndRead(start clock.Instant, err error) time.Duration {
+	took := clock.Now().Sub(start)
+	u.waited.Add(int64(took))
 	u.readingSince.Store(0)
 	if err != nil && err != io.EOF { //nolint:errorlint // A reader returns it bare.
 		u.broken.Store(true)
 	}
+	return took
 }
 
 // Broken reports whether a read failed.

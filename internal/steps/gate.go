@@ -50,6 +50,8 @@ type Request struct {
 	// Retries is false without Retry, and with MaxAttempts 1. A Pipeline with
 	// retries would rather take a little longer than fail.
 	Retries bool
+	// Inbound is set for a request that this process serves; see seawall.Inbound.
+	Inbound bool
 	// InDoOr is for HasFallback.
 	InDoOr bool
 	// GivesWay is set for a call that asks again after a refusal (policy.WithWaiting).
@@ -76,6 +78,8 @@ type Admission struct {
 	Permit policy.Permit
 	// Waited must be set if Admit blocked, even beside an error.
 	Waited bool
+	// Yield asks that the attempt first let other goroutines run, as part of its latency.
+	Yield bool
 	// Context, if set, is a child of Admit's context for the attempt to run on.
 	Context context.Context
 }

@@ -74,6 +74,8 @@ type Bulkhead interface {
 	// Strained reports whether the dependency seems short of capacity, so that
 	// retries and hedges should hold back.
 	Strained() bool
+	// HasLongQueue reports whether calls are waiting, and a new one may wait long.
+	HasLongQueue() bool
 }
 
 // Timeout is the steps of an adaptive *timeout.Timeout.
