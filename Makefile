@@ -1,7 +1,7 @@
 # Every target needs only Go and make.
 MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod)))
 # The fleet's benchmarks take minutes each; docs/fleet.md has their command.
-BENCHES := $(filter-out ./bench/fleet,$(filter ./bench%,$(MODULES)))
+BENCHES := $(filter-out ./bench/overload ./bench/fleet,$(filter ./bench%,$(MODULES)))
 LINT    := $(CURDIR)/bin/golangci-lint-v2.15.0
 
 # The race detector needs a C compiler.
@@ -29,7 +29,6 @@ test:
 	$(call absent,nginx,the tests behind a real proxy were skipped)
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || echo 'note: PostgreSQL is not installed, so the tests on it were skipped'
 	$(call absent,mariadb-install-db,the tests on MariaDB were skipped)
-	$(call absent,wrk,the test of the middleware under overload was skipped)
 
 vet:
 	$(call each,$(MODULES),go vet -tags install ./...)
@@ -57,9 +56,9 @@ scenarios:
 floors:
 	cd bench && go test -count 1 ./scenario ./replicas
 
-# This one also needs wrk.
+# It takes five minutes, and needs a quiet machine. OVERLOAD takes its flags.
 overload:
-	cd interop && go run ./cmd/overload
+	cd bench/overload && go run . $(OVERLOAD)
 
 # Whole rounds, not -count, so that a slow spell of the machine hits every contender alike.
 bench:

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
+	"github.com/failsafe-go/failsafe-go/failsafegrpc"
+	"github.com/failsafe-go/failsafe-go/failsafehttp"
+	"github.com/go-kratos/aegis/ratelimit"
+	"github.com/go-kratos/aegis/ratelimit/bbr"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/contrib/seawallgrpc"
+	"github.com/seawall-go/seawall/seawallhttp"
+)
+
+// A guard is one library's defence of a server, with its default settings.
+type guard struct {
+	overHTTP func(http.Handler) http.Handler
+	overGRPC func() grpc.UnaryServerInterceptor
+}
+
+var guards = map[string]guard{
+	"none": {
+		func(next http.Handler) http.Handler { return next },
+		func() grpc.UnaryServerInterceptor { return nil },
+	},
+	"seawall": {
+		func(next http.Handler) http.Handler { return seawallhttp.Middleware(defaults())(next) },
+		func() grpc.UnaryServerInterceptor { return seawallgrpc.UnaryServerInterceptor(defaults()) },
+	},
+	"failsafe-go": {
+		func(next http.Handler) http.Handler {
+			return failsafehttp.NewHandler(next, adaptivelimiter.NewWithDefaults[*http.Response]())
+		},
+		func() grpc.UnaryServerInterceptor {
+			return failsafegrpc.NewUnaryServerInterceptor(adaptivelimiter.NewWithDefaults[any]())
+		},
+	},
+	"kratos": {bbrOverHTTP, bbrOverGRPC},
+}
+
+func defaults() *seawall.Pipeline {
+	p, err := seawall.New("inbound", seawall.Defaults())
+	if err != nil {
+		panic(err)
+	}
+	return p
+}
+
+func bbrOverHTTP(next http.Handler) http.Handler {
+	limiter := bbr.NewLimiter()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		done, err := limiter.Allow()
+		if err != nil {
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		next.ServeHTTP(w, r)
+		done(ratelimit.DoneInfo{})
+	})
+}
+
+func bbrOverGRPC() grpc.UnaryServerInterceptor {
+	limiter := bbr.NewLimiter()
+	return func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		done, err := limiter.Allow()
+		if err != nil {
+			return nil, status.Error(codes.ResourceExhausted, "overloaded")
+		}
+		reply, err := next(ctx, req)
+		done(ratelimit.DoneInfo{Err: err})
+		return reply, err
+	}
+}
