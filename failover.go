@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -53,7 +54,7 @@ func wasAtMostOnce(ctx context.Context, cause error) bool {
 //
 //nolint:errorlint // This is the walk.
 func holdsAtMostOnce(err error) bool {
-	if failed, ok := err.(*Error); ok && failed.AtMostOnce {
+	if failed, ok := err.(*Error); ok && failed.AtMostOnce || sent.IsMark(err) {
 		return true
 	}
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {

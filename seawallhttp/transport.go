@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/replica"
 )
@@ -122,11 +123,15 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		attempts = c.attempts.Load()
 	}
-	if err != nil && (followsWrite(req) || attempts > 0 && errors.Is(err, ErrOutcomeUnknown)) {
+	redirected := followsWrite(req)
+	if err != nil && (redirected || c.once && x == nil && mayHaveArrived(err) || attempts > 0 && errors.Is(err, ErrOutcomeUnknown)) {
 		err = afterWrite(err)
 	}
 	if x == nil {
 		return nil, err
+	}
+	if c.once || redirected {
+		x.body.write = req.Context()
 	}
 	resp := x.deliver(req.Context())
 	if resp.Request = req; err != nil || resp.StatusCode >= http.StatusBadRequest || attempts > 1 {
@@ -144,8 +149,17 @@ func afterWrite(err error) error {
 	}
 	whole := *failed // Observers have the original.
 	whole.AtMostOnce, whole.MaybeSent = true, true
-	whole.Reason, whole.Err = policy.NoRetry(whole.Reason), policy.NoRetry(whole.Err)
+	if whole.Err != nil {
+		whole.Err = sent.MarkInWords(whole.Err)
+	} else {
+		whole.Reason = sent.MarkInWords(whole.Reason)
+	}
 	return &whole
+}
+
+func mayHaveArrived(err error) bool {
+	failed, ok := errors.AsType[*seawall.Error](err)
+	return ok && failed.MaybeSent && !isCallersFault(err)
 }
 
 // CloseIdleConnections passes the call on to the base, if that has the method.

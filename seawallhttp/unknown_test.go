@@ -3,6 +3,7 @@ package seawallhttp_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -153,4 +154,53 @@ func TestAttemptsSaysHowManyAResponseTook(t *testing.T) {
 		resp, _ := fetch(t, s.base, get(t, s.url))
 		assert.Equal(t, 1, seawallhttp.Attempts(resp))
 	})
+}
+
+func TestWriteThatArrivedIsNotRepeatedFurtherOut(t *testing.T) {
+	begun := func(then http.HandlerFunc) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			flush(w, "half")
+			then(w, r)
+		}
+	}
+	for name, c := range map[string]struct {
+		handler       http.HandlerFunc
+		client, outer time.Duration
+		want          error
+	}{
+		"Client.Timeout":             {hanging, time.Second, 0, context.DeadlineExceeded},
+		"Client.Timeout in the body": {begun(hanging), time.Second, 0, context.DeadlineExceeded},
+		"outer timeout in the body":  {begun(hanging), 0, time.Second, context.DeadlineExceeded},
+		"stalled body":               {begun(hanging), 0, 0, seawallhttp.ErrStalled},
+		"cut body":                   {begun(resetting), 0, 0, io.ErrUnexpectedEOF},
+	} {
+		for _, method := range []string{"POST", "GET"} {
+			synctest.Test(t, func(t *testing.T) {
+				s := inMemory(t, c.handler)
+				transport := s.through(patient(t))
+				transport.StallTimeout = 5 * time.Second
+				// A wrapper that is slow to return lets the client see its own timer first.
+				client := &http.Client{Timeout: c.client, Transport: stub(func(req *http.Request) (*http.Response, error) {
+					defer time.Sleep(time.Millisecond)
+					return transport.RoundTrip(req)
+				})}
+				_, err := seawall.DoOr(t.Context(), patient(t, attemptsOf(c.outer)), func(ctx context.Context) ([]byte, error) {
+					resp, err := client.Do(request(ctx, method, s.url, nil))
+					if err != nil {
+						return nil, err
+					}
+					defer resp.Body.Close()
+					return io.ReadAll(resp.Body)
+				}, seawall.Failover(patient(t), func(context.Context) ([]byte, error) { return nil, nil }))
+				if method == "GET" {
+					assert.NoError(t, err, name)
+					assert.EqualValues(t, 3, s.hits.Load(), name)
+					return
+				}
+				assert.ErrorIs(t, err, c.want, name)
+				assert.ErrorIs(t, err, seawall.ErrMaybeSent, name)
+				assert.EqualValues(t, 1, s.hits.Load(), name)
+			})
+		}
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/contrib/seawallgrpc"
 )
 
@@ -74,6 +75,28 @@ func TestWithDisableRetryLeavesRetriesToThePipeline(t *testing.T) {
 			assert.Equal(t, runs.both, s.runs.Swap(0))
 			requireCode(t, codes.Unavailable, exchange(t.Context(), s.dial(t, append(configured(), grpc.WithDisableRetry())...), method))
 			assert.Equal(t, runs.ours, s.runs.Load())
+		})
+	}
+}
+
+func TestWriteThatMayHaveTakenEffectIsNotFailedOver(t *testing.T) {
+	for method, runs := range map[string]int64{put: 2, list: 1} {
+		inVirtualTime(t, method, func(t *testing.T) {
+			s := (&server{
+				unary: func(_ context.Context, run int64, _ string) (string, error) {
+					return "", status.Error([]codes.Code{codes.Unavailable, codes.AlreadyExists}[run-1], "")
+				},
+				stream: func(stream grpc.ServerStream, _ int64) error {
+					_ = stream.SendMsg(new(text))
+					return errDown
+				},
+			}).start(t, inMemory)
+			conn := s.dial(t, through(pipeline(retrying()), seawallgrpc.For(list, seawallgrpc.AtMostOnce()))...)
+			_, err := seawall.DoOr(t.Context(), pipeline(retrying()),
+				func(ctx context.Context) (int, error) { return 0, exchange(ctx, conn, method) },
+				seawall.Failover(pipeline(retrying()), func(context.Context) (int, error) { return 0, nil }))
+			assert.ErrorIs(t, err, seawall.ErrMaybeSent)
+			assert.Equal(t, runs, s.runs.Load())
 		})
 	}
 }

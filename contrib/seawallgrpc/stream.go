@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -167,7 +168,10 @@ func (s *stream) RecvMsg(m any) error {
 
 func (s *stream) fail(err error) error {
 	s.end(err)
-	_, err = forCaller(s.judged(err))
+	if err = s.judged(err); s.call.safety == atMostOnce {
+		err = sent.Mark(err)
+	}
+	_, err = forCaller(err)
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -27,7 +28,7 @@ func (u *unary) unlessUnknown(l *leg, err error) error {
 		return err
 	}
 	st := status.Newf(codes.Unknown, "%v: the resend got %v", ErrOutcomeUnknown, code)
-	return policy.NoRetry(policy.Conflict(&attemptError{ErrOutcomeUnknown, st, u.fullMethod, l}))
+	return sent.Mark(policy.Conflict(&attemptError{ErrOutcomeUnknown, st, u.fullMethod, l}))
 }
 
 func (s safety) firstCopyMayCause(code codes.Code) bool {
