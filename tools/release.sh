@@ -17,15 +17,21 @@ for module in contrib/*/go.mod; do
 done
 [[ -z $(git tag --list "${tags[@]}") ]] || fail "$version is already tagged; choose a new version"
 
-# Users ignore our replace lines, so each module must require a version that has a tag.
+# Users ignore our replace lines, so a released module must require the root's tag.
 for file in $(git ls-files '*/go.mod'); do
   for required in $(grep -oE "$root[a-z/]* v[0-9]" "$file" | cut -d' ' -f1); do
     go mod edit -require "$required@$version" "$file"
   done
 done
-git diff --quiet || git commit --quiet --all --message "Release $version"
+git commit --quiet --all --message "Release $version"
 
 for tag in "${tags[@]}"; do
   git tag --annotate --message "seawall $version" "$tag"
 done
+
+# Later commits go back to the placeholder version. If they kept this one, a
+# contrib module from one of them would quietly get an older root than its own.
+git revert --no-commit HEAD
+git commit --quiet --message "Resume development after $version"
+
 echo "Tagged. To publish: git push --atomic origin HEAD ${tags[*]}"

@@ -4,8 +4,8 @@ go 1.26.0
 
 require (
 	github.com/cenkalti/backoff/v4 v4.3.0
-	github.com/seawall-go/seawall v0.1.0
-	github.com/seawall-go/seawall/contrib/seawallgrpc v0.1.0
+	github.com/seawall-go/seawall v0.0.0-00010101000000-000000000000
+	github.com/seawall-go/seawall/contrib/seawallgrpc v0.0.0-00010101000000-000000000000
 	google.golang.org/grpc v1.86.0
 )
 

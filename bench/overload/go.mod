@@ -5,8 +5,8 @@ go 1.26.0
 require (
 	github.com/failsafe-go/failsafe-go v0.9.8
 	github.com/go-kratos/aegis v0.2.0
-	github.com/seawall-go/seawall v0.1.0
-	github.com/seawall-go/seawall/contrib/seawallgrpc v0.1.0
+	github.com/seawall-go/seawall v0.0.0-00010101000000-000000000000
+	github.com/seawall-go/seawall/contrib/seawallgrpc v0.0.0-00010101000000-000000000000
 	google.golang.org/grpc v1.86.0
 	google.golang.org/protobuf v1.36.12
 )

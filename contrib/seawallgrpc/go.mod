@@ -3,7 +3,7 @@ module github.com/seawall-go/seawall/contrib/seawallgrpc
 go 1.26.0
 
 require (
-	github.com/seawall-go/seawall v0.1.0
+	github.com/seawall-go/seawall v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260921155816-b14227669459
 	google.golang.org/grpc v1.86.0

@@ -4,8 +4,8 @@ go 1.26.0
 
 require (
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/seawall-go/seawall v0.1.0
-	github.com/seawall-go/seawall/contrib/seawallredis v0.1.0
+	github.com/seawall-go/seawall v0.0.0-00010101000000-000000000000
+	github.com/seawall-go/seawall/contrib/seawallredis v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -4,10 +4,10 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/seawall-go/seawall v0.1.0
-	github.com/seawall-go/seawall/contrib/seawallotel v0.1.0
-	github.com/seawall-go/seawall/contrib/seawallprom v0.1.0
-	github.com/seawall-go/seawall/contrib/seawallyaml v0.1.0
+	github.com/seawall-go/seawall v0.0.0-00010101000000-000000000000
+	github.com/seawall-go/seawall/contrib/seawallotel v0.0.0-00010101000000-000000000000
+	github.com/seawall-go/seawall/contrib/seawallprom v0.0.0-00010101000000-000000000000
+	github.com/seawall-go/seawall/contrib/seawallyaml v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/exporters/stdout/stdoutmetric v1.47.0

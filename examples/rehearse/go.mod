@@ -3,8 +3,8 @@ module github.com/seawall-go/seawall/examples/rehearse
 go 1.26.0
 
 require (
-	github.com/seawall-go/seawall v0.1.0
-	github.com/seawall-go/seawall/contrib/seawallyaml v0.1.0
+	github.com/seawall-go/seawall v0.0.0-00010101000000-000000000000
+	github.com/seawall-go/seawall/contrib/seawallyaml v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -7,7 +7,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/service/s3 v1.116.1
 	github.com/openai/openai-go/v3 v3.105.0
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/seawall-go/seawall v0.1.0
+	github.com/seawall-go/seawall v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -6,9 +6,9 @@ require (
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/seawall-go/seawall v0.1.0
-	github.com/seawall-go/seawall/contrib/seawallredis v0.1.0
-	github.com/seawall-go/seawall/contrib/seawallyaml v0.1.0
+	github.com/seawall-go/seawall v0.0.0-00010101000000-000000000000
+	github.com/seawall-go/seawall/contrib/seawallredis v0.0.0-00010101000000-000000000000
+	github.com/seawall-go/seawall/contrib/seawallyaml v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 )
 

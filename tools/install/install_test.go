@@ -3,26 +3,22 @@
 package install_test
 
 import (
-	"bytes"
 	"fmt"
-	"os"
-	"os/exec"
 	"path"
-	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/mod/module"
-	"golang.org/x/mod/zip"
 )
 
 const (
-	root = "github.com/seawall-go/seawall"
 	// No go.mod names this version, so the release has to rewrite them.
 	version = "v0.999.0"
+	// firstVersion is the commit whose examples users have copied.
+	firstVersion = "ca9b79a3cf9760f607029fe9fe1fca3ddb5cc56c"
 )
 
 var (
@@ -30,95 +26,113 @@ var (
 	notInRoot    = regexp.MustCompile(`grpc|redis|opentelemetry|prometheus|failsafe|gobreaker|resiliency|retryablehttp`)
 )
 
-func TestNewModuleInstallsEveryModule(t *testing.T) {
-	repository := t.TempDir()
-	run(t, "../..", nil, "git", "clone", "--quiet", "--no-tags", ".", repository)
-	run(t, repository, nil, "git", "config", "user.name", "The seawall authors")
-	run(t, repository, nil, "git", "config", "user.email", "authors@example.com")
-	run(t, repository, nil, "make", "release", "VERSION="+version)
+func TestEveryModuleInstallsFromACommit(t *testing.T) {
+	r := clone(t)
+	commit := r.head(t)
+	newest := r.commit(t)
+	git := r.fromGit(t)
 
-	contrib, err := filepath.Glob(filepath.Join(repository, "contrib", "*"))
-	require.NoError(t, err)
-	require.NotEmpty(t, contrib)
-	for i, dir := range contrib {
-		contrib[i] = path.Join("contrib", filepath.Base(dir))
-	}
-	// Other people's modules come from this machine's downloads where they can.
-	others := "file://" + goEnv(t, "GOMODCACHE") + "/cache/download," + goEnv(t, "GOPROXY")
-
-	t.Run("from git", func(t *testing.T) {
-		install(t, repository, contrib, "GOPROXY="+others, "GOPRIVATE="+root, "GIT_CONFIG_COUNT=1",
-			"GIT_CONFIG_KEY_0=url.file://"+repository+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+root)
-	})
-	t.Run("from zips", func(t *testing.T) {
-		proxy := t.TempDir()
-		for _, dir := range append([]string{""}, contrib...) {
-			publish(t, proxy, repository, dir)
+	t.Run("together", func(t *testing.T) {
+		user := r.newReader(t, git, r.contrib...)
+		user.get(t, commit, append(r.contrib, root)...)
+		user.check(t, commit[:12])
+		for _, command := range []string{"list -m all", "mod download", "mod verify", "mod vendor"} {
+			user.run(t, "go", strings.Fields(command)...)
 		}
-		install(t, repository, contrib, "GOPROXY=file://"+proxy+","+others, "GOPRIVATE=", "GONOSUMDB="+root)
+	})
+	for _, adapter := range r.contrib {
+		t.Run("the root, then "+path.Base(adapter), func(t *testing.T) {
+			user := r.newReader(t, git, adapter)
+			user.get(t, "latest", root)
+			user.get(t, "latest", adapter)
+			user.check(t, newest[:12])
+		})
+	}
+	t.Run("by go mod tidy", func(t *testing.T) {
+		user := r.newReader(t, git, r.contrib...)
+		user.run(t, "go", "mod", "tidy")
+		user.check(t, newest[:12])
 	})
 }
 
-func install(t *testing.T, repository string, contrib []string, env ...string) {
+func TestEveryModuleInstallsFromARelease(t *testing.T) {
+	r := clone(t)
+	r.run(t, "make", "release", "VERSION="+version)
+	later := r.commit(t)
+	git := r.fromGit(t)
+
+	for name, from := range map[string]source{"git": git, "zips": r.fromZips(t, version)} {
+		t.Run("the root from "+name, func(t *testing.T) {
+			user := r.newReader(t, from)
+			user.get(t, version, root)
+			user.check(t, version)
+			assert.NotRegexp(t, notInRoot, user.run(t, "go", "mod", "graph"))
+		})
+		for _, adapter := range r.contrib {
+			t.Run(path.Base(adapter)+" from "+name, func(t *testing.T) {
+				user := r.newReader(t, from, adapter)
+				user.get(t, version, adapter)
+				user.check(t, version)
+			})
+		}
+	}
+	t.Run("then a later commit, and back", func(t *testing.T) {
+		user := r.newReader(t, git, r.contrib...)
+		user.get(t, version, r.contrib...)
+		user.get(t, later, root+"/...")
+		user.check(t, later[:12])
+		user.get(t, version, root+"/...")
+		user.check(t, version)
+	})
+	t.Run("a later commit does not fall back on the released root", func(t *testing.T) {
+		_, err := git.newService(t).try(t, "go", "get", r.contrib[0]+"@"+later)
+		assert.ErrorContains(t, err, root+"@v0.0.0-00010101000000-000000000000")
+	})
+}
+
+func TestExamplesOfTheFirstVersionBuildUnchanged(t *testing.T) {
+	r := clone(t)
+	if _, err := r.try(t, "git", "cat-file", "-e", firstVersion); err != nil {
+		t.Skipf("this checkout's history lacks commit %.7s; if it is shallow, run: git fetch --unshallow", firstVersion)
+	}
+	user := r.fromGit(t).newService(t)
+	for _, name := range strings.Fields(r.run(t, "git", "ls-tree", "-r", "--name-only", firstVersion, "examples")) {
+		// Their go.mod files point into the checkout, and a test imports an internal package.
+		if base := path.Base(name); base != "go.mod" && base != "go.sum" && !strings.HasSuffix(base, "_test.go") {
+			user.write(t, name, r.run(t, "git", "show", firstVersion+":"+name))
+		}
+	}
+	user.get(t, r.head(t), append(r.contrib, root)...)
+	user.run(t, "go", "get", "./...")
+	user.run(t, "go", "build", "./...")
+	assert.Len(t, strings.Fields(user.run(t, "go", "list", "./...")), 21, "programs")
+}
+
+// A reader is a service that holds the README's program, and imports some adapters.
+type reader struct {
+	service
+	modules []string
+	output  string
+}
+
+func (r repository) newReader(t *testing.T, from source, adapters ...string) reader {
 	t.Helper()
-	env = append(env, "GOMODCACHE="+t.TempDir(), "GOFLAGS=-modcacherw -trimpath", "GOWORK=off")
-	readme, err := os.ReadFile(filepath.Join(repository, "README.md"))
-	require.NoError(t, err)
-	program := firstProgram.FindSubmatch(readme)
+	program := firstProgram.FindStringSubmatch(r.run(t, "git", "show", "HEAD:README.md"))
 	require.NotNil(t, program, "the README has no program followed by its output")
-
-	newModule := func(get string) string {
-		dir := t.TempDir()
-		write(t, filepath.Join(dir, "main.go"), program[1])
-		run(t, dir, env, "go", "mod", "init", "example.com/service")
-		run(t, dir, env, "go", "get", get+"@"+version)
-		return dir
+	user := from.newService(t)
+	user.write(t, "main.go", program[1])
+	for _, adapter := range adapters {
+		user.write(t, path.Base(adapter)+".go", fmt.Sprintf("package main\n\nimport _ %q\n", adapter))
 	}
-	dir := newModule(root)
-	assert.Equal(t, string(program[2]), run(t, dir, env, "go", "run", "."))
-	assert.NotRegexp(t, notInRoot, run(t, dir, env, "go", "mod", "graph"))
+	return reader{service: user, modules: slices.Concat(adapters, []string{root}), output: program[2]}
+}
 
-	for _, name := range contrib {
-		adapter := path.Join(root, name)
-		dir := newModule(adapter)
-		write(t, filepath.Join(dir, "adapter.go"), fmt.Appendf(nil, "package main\n\nimport _ %q\n", adapter))
-		assert.Equal(t, string(program[2]), run(t, dir, env, "go", "run", "."), name)
+// check runs the program, with a version of each module that ends as given.
+func (r reader) check(t *testing.T, ending string) {
+	t.Helper()
+	assert.Equal(t, r.output, r.run(t, "go", "run", "."))
+	r.run(t, "go", "mod", "tidy")
+	for _, name := range r.modules {
+		assert.Regexp(t, regexp.QuoteMeta(ending)+"$", r.line(t, "go", "list", "-m", name))
 	}
-}
-
-// publish lays one module out as a proxy serves it.
-func publish(t *testing.T, proxy, repository, dir string) {
-	t.Helper()
-	m := module.Version{Path: path.Join(root, dir), Version: version}
-	var archive bytes.Buffer
-	require.NoError(t, zip.CreateFromVCS(&archive, m, repository, path.Join(dir, version), dir))
-	goMod, err := os.ReadFile(filepath.Join(repository, dir, "go.mod"))
-	require.NoError(t, err)
-
-	at := filepath.Join(proxy, m.Path, "@v")
-	write(t, filepath.Join(at, "list"), []byte(version+"\n"))
-	write(t, filepath.Join(at, version+".info"), fmt.Appendf(nil, `{"Version":%q}`, version))
-	write(t, filepath.Join(at, version+".mod"), goMod)
-	write(t, filepath.Join(at, version+".zip"), archive.Bytes())
-}
-
-func write(t *testing.T, name string, data []byte) {
-	t.Helper()
-	require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o755))
-	require.NoError(t, os.WriteFile(name, data, 0o644))
-}
-
-func goEnv(t *testing.T, name string) string {
-	t.Helper()
-	return strings.TrimSpace(run(t, ".", nil, "go", "env", name))
-}
-
-func run(t *testing.T, dir string, env []string, name string, args ...string) string {
-	t.Helper()
-	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), name, args...)
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), env...), &stderr
-	out, err := cmd.Output()
-	require.NoError(t, err, "%s\n%s", cmd, &stderr)
-	return string(out)
 }
