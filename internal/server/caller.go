@@ -21,6 +21,7 @@ type caller struct {
 	startTimer sync.Once
 	done       <-chan struct{}
 	cancel     context.CancelFunc
+	timer      *time.Timer
 }
 
 // newCaller returns nil for a request with no deadline, now or later.
@@ -38,8 +39,9 @@ func newCaller(ctx context.Context, terms Terms) *caller {
 
 // end frees the timer, if one was needed.
 func (c *caller) end() {
-	if c.cancel != nil {
-		c.cancel()
+	if c.timer != nil {
+		c.timer.Stop()
+		c.closeDone()
 	}
 }
 
@@ -50,10 +52,21 @@ func (c *caller) Done() <-chan struct{} {
 		return c.Context.Done()
 	}
 	c.startTimer.Do(func() {
-		timed, cancel := context.WithDeadline(c.Context, c.inHeader)
-		c.done, c.cancel = timed.Done(), cancel
+		waiting, cancel := context.WithCancel(c.Context)
+		c.done, c.cancel = waiting.Done(), cancel
+		c.timer = time.AfterFunc(max(time.Until(c.inHeader), 1), func() {
+			if !c.admitted.Load() {
+				c.closeDone()
+			}
+		})
 	})
 	return c.done
+}
+
+// closeDone sets Err first. Package context panics if a parent is done and has no error.
+func (c *caller) closeDone() {
+	c.gaveUp.Store(true)
+	c.cancel()
 }
 
 // Err leaves a header's timeout to the Request once that is admitted, since it may move.
