@@ -24,13 +24,18 @@ import (
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
+	"github.com/seawall-go/seawall/replica"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"
 )
 
 var soakFor = flag.Duration("soak", 0, "run TestSoak in real time for this long")
 
-const soakCallers = 32
+const (
+	soakCallers = 32
+	// soakDrain is how long calls may take to end once the faults have.
+	soakDrain = 2 * time.Minute
+)
 
 var (
 	soakBudget   = retry.Budget{Burst: 20, Ratio: 0.1}
@@ -38,8 +43,9 @@ var (
 )
 
 // TestSoak runs every policy together, through every entry point, among
-// cancellations, panics, faults and reloads. The seed fixes each goroutine's
-// choices, though not how goroutines interleave.
+// cancellations, panics, faults and reloads: in a client, in a client that also has
+// waiting calls, and in a server. The seed fixes each goroutine's choices, though
+// not how goroutines interleave.
 func TestSoak(t *testing.T) {
 	if *soakFor > 0 {
 		goroutines := runtime.NumGoroutine()
@@ -52,63 +58,95 @@ func TestSoak(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { runSoak(t, 1, 6*time.Second) })
 }
 
+func runSoak(t *testing.T, seed uint64, length time.Duration) {
+	t.Logf("seed %d", seed)
+	r := rand.New(rand.NewPCG(seed, 0))
+	// Waiting calls retry outside the budget, so its audit needs a Pipeline without them.
+	client, worker, server := newSoak(t, "client", r), newSoak(t, "worker", r), newServerSoak(t)
+	audit := budgetAudit{soak: client}
+
+	// The parent outlives the run, so a context left behind shows as memory.
+	parent, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	runHalf := func() (heapAtRest int64) {
+		start := time.Now()
+		var callers sync.WaitGroup
+		repeat := func(goroutines int, call func(context.Context, *rand.Rand)) {
+			for range goroutines {
+				r := fork(r)
+				callers.Go(func() {
+					for ; time.Since(start) < length/2; time.Sleep(upTo(r, 10*ms)) {
+						call(parent, r)
+					}
+				})
+			}
+		}
+		repeat(soakCallers, client.call)
+		repeat(soakCallers/4, worker.call)
+		repeat(soakCallers/4, worker.callWaiting)
+		repeat(2, worker.consume)
+		repeat(1, worker.runBatch)
+		repeat(1, func(ctx context.Context, r *rand.Rand) { server.arrive(ctx, r, time.Since(start), &callers) })
+		for tick := 0; time.Since(start) < length/2; tick++ {
+			client.operate(r, tick)
+			worker.operate(r, tick)
+			server.operate(r, tick)
+			audit.check(t)
+			time.Sleep(10 * ms)
+		}
+		client.calm()
+		worker.calm()
+		watchdog := time.AfterFunc(soakDrain, cancel)
+		callers.Wait()
+		require.True(t, watchdog.Stop(), "a call was still waiting long after the last fault")
+		time.Sleep(5 * time.Second) // Losers may still be running.
+		return liveHeap()
+	}
+	warmHeap := runHalf()
+	growth := runHalf() - warmHeap
+	t.Logf("the heap grew by %d bytes", growth)
+	assert.Less(t, growth, int64(1<<20), "growth of the heap")
+	audit.check(t)
+	client.checkEverythingHappened()
+	worker.checkWaitingHappened()
+	client.checkAtRest()
+	worker.checkAtRest()
+	server.checkAtRest()
+}
+
+func fork(r *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(r.Uint64(), 0)) }
+
+// A soak is one Pipeline, its dependency, and what its callers have counted.
 type soak struct {
 	t        *testing.T
 	registry *seawall.Registry
 	p        *seawall.Pipeline
 	gate     *ledger
 	cache    *fallback.Cache[int, int]
+	members  *replica.Set[int]
 	// failing is the dependency's present failure rate, in percent.
 	failing    atomic.Int64
+	deadMember atomic.Int64
 	openValues atomic.Int64
+	returned   atomic.Uint64
 	// answered counts attempts that answered, and so earned, but have not ended well.
-	answered atomic.Int64
+	answered    atomic.Int64
+	batchItems  atomic.Int64
+	mostWaiting int
 }
 
-func runSoak(t *testing.T, seed uint64, length time.Duration) {
-	t.Logf("seed %d", seed)
+func newSoak(t *testing.T, name string, r *rand.Rand) *soak {
 	s := &soak{t: t, registry: seawall.NewRegistry(), gate: newLedger(fake.Succeed)}
 	s.cache = must(fallback.NewCache[int, int](fallback.CacheConfig{MaxEntries: 100}))
-	r := rand.New(rand.NewPCG(seed, soakCallers))
-	s.p = must(seawall.New("soak", soakConfig(r)))
-	require.NoError(t, s.registry.Add(s.p))
-	cfg := s.p.Config()
+	s.members = must(replica.NewSet(soakMembers(r), replica.Config{Breaker: breaker.Config{ConsecutiveFailures: 3, OpenFor: 30 * ms}}))
+	cfg := soakConfig(r)
 	cfg.Gates = []policy.Gate{s.gate}
-	require.NoError(t, s.p.Update(cfg))
-
-	// The parent outlives the run, so a context left behind shows as memory.
-	parent, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	start := time.Now()
-	var callers sync.WaitGroup
-	for i := range uint64(soakCallers) {
-		callers.Go(func() {
-			for r := rand.New(rand.NewPCG(seed, i)); time.Since(start) < length; time.Sleep(upTo(r, 10*ms)) {
-				s.call(parent, r)
-			}
-		})
-	}
-	var warmHeap int64
-	audit := budgetAudit{soak: s}
-	for tick := 0; time.Since(start) < length; tick++ {
-		s.operate(r, tick)
-		audit.check(t)
-		if warmHeap == 0 && time.Since(start) > length/5 {
-			warmHeap = liveHeap()
-		}
-		time.Sleep(10 * ms)
-	}
-	callers.Wait()
-
-	time.Sleep(5 * time.Second) // Losers may still be running.
-	growth := liveHeap() - warmHeap
-	assert.Less(t, growth, int64(1<<20), "growth of the heap")
-	audit.check(t)
-	s.checkAtRest()
-	got := s.p.Snapshot()
-	t.Logf("calls %v; refusals %v; %d retries, %d hedges, %d trips; the heap grew by %d bytes",
-		got.Calls, got.Refusals, got.Retries, got.Hedges, got.Breaker.Trips, growth)
+	s.p = must(seawall.New(name, cfg))
+	require.NoError(t, s.registry.Add(s.p))
+	return s
 }
+
+func soakMembers(r *rand.Rand) []int { return r.Perm(6)[:4+r.IntN(3)] }
 
 func upTo(r *rand.Rand, most time.Duration) time.Duration {
 	return time.Duration(r.Int64N(int64(most)))
@@ -132,7 +170,12 @@ func soakConfig(r *rand.Rand) seawall.Config {
 // operate is the dependency's fortunes, and the engineer on call.
 func (s *soak) operate(r *rand.Rand, tick int) {
 	s.failing.Store([]int64{2, 30, 2, 100}[tick/25%4])
-	assert.NoError(s.t, s.registry.Apply(configSet{"soak": soakConfig(r)}))
+	assert.NoError(s.t, s.registry.Apply(configSet{s.p.Name(): soakConfig(r)}))
+	s.mostWaiting = max(s.mostWaiting, s.p.Snapshot().Waiting)
+	if tick%70 == 0 {
+		s.deadMember.Store(r.Int64N(6))
+		assert.NoError(s.t, s.members.Update(soakMembers(r)))
+	}
 	switch tick % 100 {
 	case 10:
 		s.p.Disable("soak")
@@ -141,6 +184,16 @@ func (s *soak) operate(r *rand.Rand, tick int) {
 	case 12:
 		s.p.Breaker().ForceOpen()
 	case 13:
+		s.p.Breaker().Reset()
+	}
+}
+
+// calm ends the faults. It leaves an open breaker to close by itself.
+func (s *soak) calm() {
+	s.failing.Store(0)
+	s.deadMember.Store(-1)
+	s.p.Enable()
+	if s.p.Breaker().State() == breaker.ForcedOpen {
 		s.p.Breaker().Reset()
 	}
 }
@@ -179,10 +232,7 @@ func (s *soak) call(ctx context.Context, r *rand.Rand) {
 		opts, most = append(opts, seawall.AtMostOnce()), 1
 	}
 	defer func() {
-		if value := recover(); value != nil {
-			err, _ := value.(error)
-			assert.ErrorIs(s.t, err, errSoakPanic, "%v", value)
-		}
+		checkSoakPanic(s.t, recover())
 		assert.LessOrEqual(s.t, dependency.Runs(), most)
 	}()
 
@@ -197,21 +247,37 @@ func (s *soak) call(ctx context.Context, r *rand.Rand) {
 		s.openValues.Add(1)
 		return n, err
 	}
+	openOn := func(ctx context.Context, member int, a *seawall.Attempt) (int, error) {
+		if int64(member) == s.deadMember.Load() {
+			return 0, policy.Unsent(fake.ErrDown)
+		}
+		return open(ctx, a)
+	}
+	getOn := func(ctx context.Context, member int) (int, error) { return openOn(ctx, member, nil) }
 	var value int
 	var attempt *seawall.Attempt
 	var err error
-	switch r.IntN(5) {
+	switch r.IntN(9) {
 	case 0:
-		_ = s.p.Run(ctx, dependency.Call, opts...)
+		err = s.p.Run(ctx, dependency.Call, opts...)
 	case 1:
-		_, _ = seawall.DoOr(ctx, s.p, dependency.Get, s.cache.For(r.IntN(1000)), opts...)
+		_, err = seawall.DoOr(ctx, s.p, dependency.Get, s.cache.For(r.IntN(1000)), opts...)
 	case 2:
-		value, _ = seawall.DoHedged(ctx, s.p, func(ctx context.Context) (int, error) { return open(ctx, nil) }, opts...)
+		value, err = seawall.DoHedged(ctx, s.p, func(ctx context.Context) (int, error) { return open(ctx, nil) }, opts...)
 	case 3:
 		value, attempt, err = seawall.Hold(ctx, s.p, open, opts...)
 	case 4:
 		value, attempt, err = seawall.HoldHedged(ctx, s.p, open, opts...)
+	case 5:
+		value, err = seawall.DoOn(ctx, s.p, s.members, getOn, opts...)
+	case 6:
+		value, err = seawall.DoHedgedOn(ctx, s.p, s.members, getOn, opts...)
+	case 7:
+		value, attempt, err = seawall.HoldOn(ctx, s.p, s.members, openOn, opts...)
+	case 8:
+		value, attempt, err = seawall.HoldHedgedOn(ctx, s.p, s.members, openOn, opts...)
 	}
+	s.noteReturn(ctx, err)
 	if value != 0 {
 		s.openValues.Add(-1)
 		answered := attempt != nil && err == nil
@@ -223,49 +289,4 @@ func (s *soak) call(ctx context.Context, r *rand.Rand) {
 			s.answered.Add(-1)
 		}
 	}
-}
-
-func (s *soak) checkAtRest() {
-	t, got := s.t, s.p.Snapshot()
-	assert.Zero(t, got.Bulkhead.InFlight+got.Bulkhead.Queued, "bulkhead permits")
-	assert.True(t, s.gate.isBalanced(), "gate permits")
-	assert.Zero(t, s.openValues.Load(), "values neither returned nor discarded")
-
-	// A probe's slot that was lost would keep the breaker from closing.
-	require.NoError(t, s.p.Update(seawall.Config{Breaker: &breaker.Config{}}))
-	s.p.Enable()
-	if s.p.Breaker().State() != breaker.ForcedOpen {
-		time.Sleep(100 * ms)
-		assert.NoError(t, s.p.Run(t.Context(), fake.Succeed))
-	}
-
-	for outcome, n := range got.Attempts {
-		assert.Positive(t, n, "no attempt was %v", outcome)
-	}
-	for by, n := range got.Refusals {
-		assert.Equal(t, by != policy.ByGate, n > 0, "refusals by %v", by)
-	}
-	assert.Positive(t, min(got.Retries, got.Hedges, got.Degraded))
-}
-
-// A budgetAudit checks the bound over every stretch between two of its checks.
-type budgetAudit struct {
-	*soak
-	lowest float64 // Of what was spent less what was earned.
-}
-
-func (a *budgetAudit) check(t *testing.T) {
-	// Counters are read while calls go on, and a caller counts what it spent or
-	// earned a moment apart from doing so: each may be an attempt ahead.
-	const inProgress = soakCallers
-	first, second := a.p.Snapshot(), a.p.Snapshot()
-	balance := func(spent, earned seawall.Snapshot) float64 {
-		conflicts := earned.Attempts[policy.Conflicted] // Each is a success, and its retry is free.
-		successes := earned.Attempts[policy.Succeeded] + earned.Attempts[policy.Denied] + conflicts + uint64(a.answered.Load())
-		return float64(spent.Retries+spent.Hedges) - float64(conflicts) - soakBudget.Ratio*float64(successes)
-	}
-	now := balance(first, second)
-	assert.LessOrEqual(t, now, float64(soakBudget.Burst), "retries and hedges since the start")
-	assert.LessOrEqual(t, now-a.lowest, float64(soakBudget.Burst+inProgress), "retries and hedges in some stretch")
-	a.lowest = min(a.lowest, balance(second, first))
 }
