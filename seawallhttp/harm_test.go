@@ -78,8 +78,8 @@ func TestBreakerKeepsToAWaitThatEveryAnswerAsksFor(t *testing.T) {
 }
 
 func TestOneTenantsQuotaHoldsNoOtherBack(t *testing.T) {
-	// If no wait is asked for, the breaker needs earlier successes to tell this from an outage.
-	for wait, earlier := range map[string]int{"": 20, "1": 0, "60": 0} {
+	// If no wait is asked for, a new breaker may delay a few calls before it can tell this from an outage.
+	for wait, learning := range map[string]time.Duration{"": 4 * time.Second, "1": 0, "60": 0} {
 		synctest.Test(t, func(t *testing.T) {
 			s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
 				if time.Sleep(20 * time.Millisecond); r.URL.Path == "/throttled" {
@@ -87,13 +87,13 @@ func TestOneTenantsQuotaHoldsNoOtherBack(t *testing.T) {
 				}
 			})
 			transport := withDefaults(t, s)
-			successes(earlier, 100*time.Millisecond, func(int) bool { return succeeds(transport, get(t, s.url)) })
+			learnt := time.Now().Add(learning)
 			good := successes(1000, 20*time.Millisecond, func(i int) bool {
 				if i%5 != 0 {
 					return succeeds(transport, get(t, s.url+"/throttled"))
 				}
 				start := time.Now()
-				return succeeds(transport, get(t, s.url)) && time.Since(start) == 20*time.Millisecond
+				return succeeds(transport, get(t, s.url)) && (time.Since(start) == 20*time.Millisecond || start.Before(learnt))
 			})
 			assert.Equal(t, 200, good, wait)
 		})

@@ -81,3 +81,13 @@ func TestProgressMovesNoDeadlineThatComesFromTheCaller(t *testing.T) {
 		})
 	}
 }
+
+func TestUploadOutlastsTheTimeoutThatItSentToTheMiddleware(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, behind(pipelineOf(t, seawall.Defaults()), sipping(uploadSize, func(w http.ResponseWriter, r *http.Request) {
+			assert.NoError(t, r.Context().Err())
+			w.WriteHeader(http.StatusCreated)
+		})))
+		assert.Equal(t, 201, statusOf(t, withDefaults(t, s), largePut(t.Context(), s.url)))
+	})
+}
