@@ -9,6 +9,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/refusals"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
@@ -162,7 +163,7 @@ func (c *call) failure(ctx context.Context) error {
 	// the services above, a caller in a hurry would then look like an outage.
 	shed := outcome == policy.Refused || outcome == policy.Expired && c.deadlines.End.IsShortened()
 	if shed && !c.hasFallback && !c.isFallback { // fallback.Do reports it, if no fallback answers.
-		policy.ReportShed(ctx)
+		refusals.Report(ctx, err)
 	}
 	c.pipeline.counters.calls.add(outcome)
 	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventFailure, Attempt: c.attempts, Outcome: outcome, Err: err})

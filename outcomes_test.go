@@ -313,3 +313,37 @@ func TestIgnoredProbeChangesNothing(t *testing.T) {
 		assert.Equal(t, breaker.Closed, s.Breaker().State())
 	})
 }
+
+func TestFallbackKeepsBackTheShedMarkOfAnotherPipeline(t *testing.T) {
+	outer, err := seawall.New("outer", seawall.Defaults())
+	require.NoError(t, err)
+	off, err := seawall.New("off", seawall.Defaults())
+	require.NoError(t, err)
+	off.Disable("for the test")
+	refused := func(ctx context.Context) (int, error) {
+		return 0, fmt.Errorf("wrapped: %w", off.Run(ctx, func(context.Context) error { return nil }))
+	}
+	noAnswer := fallback.Func(func(_ context.Context, cause error) (int, error) { return 0, cause })
+	unanswered := func(ctx context.Context) (int, error) {
+		result, err := seawall.DoOr(ctx, outer, refused, noAnswer)
+		return result.Value, err
+	}
+
+	for _, fn := range []func(context.Context) (int, error){refused, unanswered} {
+		watch := policy.WatchShed(t.Context())
+		answer := func() {
+			_, err := seawall.DoOr(watch, outer, fn, fallback.Value(1))
+			require.NoError(t, err)
+		}
+		for range 100 {
+			answer()
+		}
+		assert.False(t, watch.Seen())
+
+		for range 100 {
+			_, _ = fn(watch)
+			answer()
+			assert.True(t, watch.Seen(), "no fallback answered the other call")
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/refusals"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -43,7 +44,7 @@ func Do[T any](ctx context.Context, fn func(context.Context) (T, error), fb Fall
 	scope := steps.WithFallback(ctx)
 	result, err = fb.guard(ctx, scope, fn)
 	if scope.End(); scope.Seen() && !result.Degraded {
-		policy.ReportShed(ctx)
+		refusals.Report(ctx, err)
 	}
 	return result, err
 }
@@ -87,6 +88,7 @@ func (fb Fallback[T]) answerFailure(ctx context.Context, err error, started tick
 	if !isFinal(outcome) {
 		result := fb.handle(ctx, request[T]{op: answer, cause: err})
 		if result.Degraded {
+			refusals.Withdraw(ctx, result.Cause)
 			steps.Degraded(ctx, err, result.Cause, result.Age)
 			return result, nil
 		}
@@ -97,7 +99,7 @@ func (fb Fallback[T]) answerFailure(ctx context.Context, err error, started tick
 		fb.handle(ctx, request[T]{op: forget, started: started})
 	}
 	if policy.IsShed(err) {
-		policy.ReportShed(ctx)
+		refusals.Report(ctx, err)
 	}
 	return Result[T]{}, err
 }

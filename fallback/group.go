@@ -9,6 +9,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/refusals"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -55,7 +56,7 @@ func (g *Group[K, V]) Do(ctx context.Context, key K, fn func(context.Context) (V
 	}
 	value, err = g.wait(ctx, key, g.join(ctx, key, fn))
 	if policy.IsShed(err) {
-		policy.ReportShed(ctx) // The fetch could tell only its first caller.
+		refusals.Report(ctx, err) // The fetch could tell only its first caller.
 	}
 	return value, err
 }

@@ -2,7 +2,8 @@ package policy
 
 import (
 	"context"
-	"sync/atomic"
+
+	"github.com/seawall-go/seawall/internal/refusals"
 )
 
 // A ShedWatch is a context that remembers whether a call made with it was shed.
@@ -10,29 +11,23 @@ import (
 // own dependency was shed passes the mark up without any code of its own.
 type ShedWatch struct {
 	context.Context
-	seen atomic.Bool
+	reports refusals.Reports
 }
-
-type shedWatchKey struct{}
 
 // WatchShed returns a child of ctx that watches for shed calls.
 func WatchShed(ctx context.Context) *ShedWatch { return &ShedWatch{Context: ctx} }
 
 // ReportShed tells the nearest [ShedWatch] in ctx, if any, that a call was
 // shed. A Pipeline does this itself, unless a fallback answered.
-func ReportShed(ctx context.Context) {
-	if watch, ok := ctx.Value(shedWatchKey{}).(*ShedWatch); ok {
-		watch.seen.Store(true)
-	}
-}
+func ReportShed(ctx context.Context) { refusals.Report(ctx, nil) }
 
-// Seen reports whether any call was shed so far.
-func (w *ShedWatch) Seen() bool { return w.seen.Load() }
+// Seen reports whether any call was shed so far, and not answered by a fallback.
+func (w *ShedWatch) Seen() bool { return w.reports.Any() }
 
 // Value implements [context.Context].
 func (w *ShedWatch) Value(key any) any {
-	if key == (shedWatchKey{}) {
-		return w
+	if key == (refusals.Key{}) {
+		return &w.reports
 	}
 	return w.Context.Value(key)
 }

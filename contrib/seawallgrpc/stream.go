@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/refusals"
 	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
@@ -123,13 +124,14 @@ func (s *stream) endIfDue() {
 	}
 }
 
-func (s *stream) end(err error) {
+func (s *stream) end(cause error) {
 	s.ending.Do(func() {
-		if err != nil {
-			_, err = forCaller(s.judged(err))
+		var err error
+		if cause != nil {
+			_, err = forCaller(s.judged(cause))
 		}
 		if policy.IsShed(err) {
-			policy.ReportShed(s.call.caller)
+			refusals.Report(s.call.caller, cause)
 		}
 		s.attempt.Release(err)
 		s.call.report(&s.leg, err)
