@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"net/http"
+	"net/url"
 
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -13,7 +14,8 @@ import (
 // cannot pass to another request.
 //
 // Like the other marks, it stays with the request through WithContext, Clone and
-// redirects, and is never sent.
+// redirects, and is never sent. A new request that is made with its context has
+// it only if the whole URL is the same.
 func Idempotent(req *http.Request) *http.Request {
 	m := marksOf(req)
 	m.AtMostOnce, m.idempotent = false, targetOf(req)
@@ -54,10 +56,16 @@ const marksName = "seawall/marks" // No pattern can have a wildcard of this name
 
 type marksKey struct{}
 
+// inheritedMarks are those in a context, with the URL of the request that got them.
+type inheritedMarks struct {
+	marks
+	url *url.URL
+}
+
 func (m *marks) on(req *http.Request) *http.Request {
 	encoded, _ := binary.Append(nil, binary.BigEndian, m.fixedMarks) // It fails only for a type of no fixed size.
 	// Only Clone copies the path values. The rest stays shared, since a body fills in Trailer as it is read.
-	marked := req.Clone(context.WithValue(req.Context(), marksKey{}, *m))
+	marked := req.Clone(context.WithValue(req.Context(), marksKey{}, inheritedMarks{*m, req.URL}))
 	marked.URL, marked.Header, marked.Trailer = req.URL, req.Header, req.Trailer
 	marked.SetPathValue(marksName, string(encoded)+m.idempotent)
 	return marked
@@ -71,8 +79,12 @@ func marksOf(req *http.Request) marks {
 			return marks{fixed, encoded[n:]}
 		}
 	}
-	m, _ := req.Context().Value(marksKey{}).(marks)
-	return m
+	inherited, _ := req.Context().Value(marksKey{}).(inheritedMarks)
+	// Any request may get this context, and many APIs name the operation in the query.
+	if inherited.idempotent != "" && (req.URL == nil || req.URL.String() != inherited.url.String()) {
+		inherited.idempotent = ""
+	}
+	return inherited.marks
 }
 
 func targetOf(req *http.Request) string {

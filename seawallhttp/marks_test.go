@@ -71,3 +71,12 @@ func TestMarkedRequestSendsATrailerThatIsFilledInLater(t *testing.T) {
 		assert.Equal(t, "file 7", echo)
 	})
 }
+
+func TestIdempotentDoesNotPassToAnotherOperationThroughTheContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, answering(502))
+		search := seawallhttp.Idempotent(post(t, s.url+"/api?action=search"))
+		fetch(t, s.through(patient(t)), request(search.Context(), "POST", s.url+"/api?action=charge", nil))
+		assert.EqualValues(t, 1, s.hits.Load())
+	})
+}
