@@ -56,7 +56,7 @@ var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTrippe
 func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt) (*exchange, error) {
 	c.attempts.Add(1)
 	t, x := c.transport, new(exchange)
-	x.req = *c.req.WithContext(x.progress.watch(ctx, c, a))
+	x.req = *c.req.WithContext(ctx)
 	req := &x.req
 	x.url = *req.URL // Many a base changes these two, though it should not.
 	req.URL, req.Header = &x.url, c.headerFor(x, a)
@@ -71,6 +71,8 @@ func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt)
 	if err := t.prepare(req, c.req); err != nil {
 		return nil, c.upload.settle(loan, c.unsent(scrub(classifyError(err), req.Header)), true)
 	}
+	// Only now, so that a token which Prepare fetches is not taken for the request.
+	x.req = *req.WithContext(x.progress.watch(req, c, a))
 	reportProgress(req, a)
 
 	if c.once {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"net/http/httptrace"
+	"net/textproto"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +42,7 @@ type progress struct {
 	attempt                           *seawall.Attempt
 	conns, newConns                   atomic.Int32
 	reused, wroteHeaders, writeFailed atomic.Bool // Of the last connection.
+	unanswered, resent                atomic.Bool // A copy is out with no response; another followed it.
 	firstBody                         watchedBody // Spares the usual write an allocation.
 
 	mu             sync.Mutex
@@ -50,9 +53,11 @@ type progress struct {
 }
 
 // watch sets only the hooks that c needs, since each costs an allocation.
-func (p *progress) watch(ctx context.Context, c *call, a *seawall.Attempt) context.Context {
+func (p *progress) watch(req *http.Request, c *call, a *seawall.Attempt) context.Context {
 	t := c.transport
-	watchesWrites := c.once && (c.upload.getBody != nil || t.Prepare != nil) // Prepare may add a GetBody.
+	watchesWrites := c.once && req.GetBody != nil
+	_, keyed := idempotencyKey(req)
+	watchesResends := keyed && !c.once
 	p.attempt = a
 	mayRedial := !c.once
 	if c.once || !onlyReads(c.req) || t.ConnectTimeout > 0 {
@@ -68,13 +73,18 @@ func (p *progress) watch(ctx context.Context, c *call, a *seawall.Attempt) conte
 		if p.conns.Add(1); !got.Reused && p.newConns.Add(1) > 1+mostReplays {
 			a.Cancel(errReplayLoop)
 		}
-		if got.Reused && mayRedial {
-			t.failed.closeIfFailed(got.Conn)
+		closed := got.Reused && mayRedial && t.failed.closeIfFailed(got.Conn)
+		if watchesResends && p.unanswered.Swap(!closed) {
+			p.resent.Store(true)
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.conn, p.answersBefore = got.Conn, answersOn(got.Conn).Load()
 		p.enter("sending the request", limit{"SendTimeout", t.SendTimeout})
+	}
+	if watchesResends { // A base may make requests of its own, but those are answered.
+		p.trace.GotFirstResponseByte = func() { p.unanswered.Store(false) }
+		p.trace.Got1xxResponse = func(int, textproto.MIMEHeader) error { p.unanswered.Store(true); return nil }
 	}
 	if watchesWrites {
 		p.trace.WroteHeaders = func() { p.wroteHeaders.Store(true) }
@@ -87,7 +97,7 @@ func (p *progress) watch(ctx context.Context, c *call, a *seawall.Attempt) conte
 			p.enter("waiting for the response", limit{"FirstByteTimeout", t.FirstByteTimeout})
 		}
 	}
-	return httptrace.WithClientTrace(ctx, &p.trace)
+	return httptrace.WithClientTrace(req.Context(), &p.trace)
 }
 
 // enter ends the last phase's timeout and starts the next one's. It needs mu.

@@ -60,10 +60,11 @@ func (f *failedConns) mayRedial() bool {
 
 // closeIfFailed is for a request that has just been given conn, and is safe to
 // resend. net/http finds that it could write nothing, and takes another connection.
-func (f *failedConns) closeIfFailed(conn net.Conn) {
-	if f.take(func(failed *failedConn) bool { return failed.conn == conn }) {
+func (f *failedConns) closeIfFailed(conn net.Conn) (closed bool) {
+	if closed = f.take(func(failed *failedConn) bool { return failed.conn == conn }); closed {
 		conn.Close()
 	}
+	return closed
 }
 
 // closeAfter is for a request that net/http must not resend. It will most likely

@@ -25,8 +25,7 @@ func (c *call) unknownOutcome(x *exchange) error {
 		return nil
 	}
 	_, keyed := idempotencyKey(&x.req)
-	resentByBase := keyed && x.progress.conns.Load() > 1
-	if c.attempts.Load()-c.harmless.Load() < 2 && !resentByBase {
+	if c.attempts.Load()-c.harmless.Load() < 2 && !x.progress.resent.Load() {
 		return nil
 	}
 	var unsettled, mayPass bool

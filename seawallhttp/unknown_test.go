@@ -204,3 +204,40 @@ func TestWriteThatArrivedIsNotRepeatedFurtherOut(t *testing.T) {
 		}
 	}
 }
+
+func TestKeyedPostThatWasSentOnceHasItsRealAnswer(t *testing.T) {
+	t.Run("after another call's 500", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, inTurn(answering(500), answering(403)))
+			transport := s.through(patient(t))
+			fetch(t, transport, post(t, s.url))
+			synctest.Wait()
+			assert.Equal(t, 403, statusOf(t, transport, keyed(post(t, s.url))))
+			assert.EqualValues(t, 2, s.hits.Load())
+		})
+	})
+	t.Run("after the base fetched a token", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			s, tokens := inMemory(t, answering(403)), inMemory(t, answering(200))
+			transport := seawallhttp.NewTransport(stub(func(req *http.Request) (*http.Response, error) {
+				fetch(t, tokens.base, request(req.Context(), "GET", tokens.url, nil))
+				return s.base.RoundTrip(req)
+			}), patient(t))
+			assert.Equal(t, 403, statusOf(t, transport, keyed(post(t, s.url))))
+		})
+	})
+}
+
+func TestRequestsThatPrepareMakesAreNotTakenForTheCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, tokens := inMemory(t, answering(201)), inMemory(t, answering(200, "Connection", "close"))
+		transport := s.through(patient(t))
+		transport.Prepare = func(req *http.Request) error {
+			for range 4 { // A chain of credentials, each from a new connection.
+				fetch(t, tokens.base, request(req.Context(), "GET", tokens.url, nil))
+			}
+			return nil
+		}
+		assert.Equal(t, 201, statusOf(t, transport, post(t, s.url)))
+	})
+}
