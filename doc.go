@@ -21,6 +21,9 @@
 //
 // # The rest
 //
+//   - [policy.WithWaiting] and [Each] are for consumers and batches, whose calls
+//     should wait out an outage.
+//   - [DoOn] spreads calls over a dependency's instances, and avoids the bad ones.
 //   - [DoHedged] races a slow attempt against a second one.
 //   - [Hold] is for work that outlives its function, such as a stream.
 //   - [Failover] is a fallback that calls another provider.
@@ -30,5 +33,7 @@
 //
 // Each policy's settings are in its own package, where it also works alone:
 // [timeout], [retry], [hedge], [breaker], [ratelimit], [bulkhead], [fallback] and
-// [chaos]. For net/http, see [github.com/seawall-go/seawall/seawallhttp].
+// [chaos]. For net/http, see [github.com/seawall-go/seawall/seawallhttp]; for
+// transactions, [github.com/seawall-go/seawall/seawallsql]; and to rehearse an
+// outage, [github.com/seawall-go/seawall/seawalltest].
 package seawall

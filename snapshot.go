@@ -63,8 +63,8 @@ type Snapshot struct {
 	Refusals map[policy.Refusal]uint64
 	// RefusedRetries counts those of them that had been sent, and had failed.
 	RefusedRetries uint64
-	// Retries and Hedges count what the budget paid for, and Degraded the answers
-	// that a fallback gave.
+	// Retries and Hedges count what the budget paid for, and the free retries of
+	// conflicts and waiting calls. Degraded counts the answers that a fallback gave.
 	Retries, Hedges, Degraded uint64
 	// Waiting is how many callers wait now, under [policy.WithWaiting] or in [Pipeline.Ready].
 	Waiting int

@@ -47,6 +47,7 @@ type Config struct {
 	// OpenFor is how long the breaker refuses calls before it probes. By default
 	// that is about 2 s, then about 4 s, with jitter, and less under heavy traffic;
 	// or what the dependency asked for with [policy.RetryAfter], up to a minute.
+	// The default rule first probes often for 2 s, in case the outage is a blip.
 	OpenFor time.Duration
 	// MaxOpenFor lets the open time double after each failed probe, up to this.
 	// By default an OpenFor that is set does not grow.

@@ -37,7 +37,7 @@ func registerMetrics(pipelines *seawall.Registry, meter metric.Meter) (metric.Re
 		calls:    m.counter("calls", "{call}", "Calls that returned, before any fallback."),
 		attempts: m.counter("attempts", "{attempt}", "Runs of the guarded function that ended."),
 		refusals: m.counter("refusals", "{call}", "Calls that a policy stopped."),
-		retries:  m.counter("retries", "{attempt}", "Retries that the budget paid for."),
+		retries:  m.counter("retries", "{attempt}", "Retries, with the free ones of conflicts and waiting calls."),
 		hedges:   m.counter("hedges", "{attempt}", "Hedges that the budget paid for."),
 		degraded: m.counter("degraded_answers", "{answer}", "Answers that a fallback gave."),
 		disabled: m.level("disabled", "{pipeline}", "1 while the kill switch is on."),

@@ -6,7 +6,7 @@ var (
 	calls    = counter("calls_total", "Calls that returned, before any fallback.", "pipeline", "outcome")
 	attempts = counter("attempts_total", "Runs of the guarded function that ended.", "pipeline", "outcome")
 	refusals = counter("refusals_total", "Calls that a policy stopped.", "pipeline", "reason")
-	retries  = counter("retries_total", "Retries that the budget paid for.", "pipeline")
+	retries  = counter("retries_total", "Retries, with the free ones of conflicts and waiting calls.", "pipeline")
 	hedges   = counter("hedges_total", "Hedges that the budget paid for.", "pipeline")
 	degraded = counter("degraded_answers_total", "Answers that a fallback gave.", "pipeline")
 	disabled = gauge("disabled", "1 while the kill switch is on.", "pipeline")

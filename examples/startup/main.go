@@ -1,7 +1,7 @@
 // Startup waits for a database that starts later than the service does.
 //
-// It uses package retry alone. A Pipeline would bring a breaker, which gives up
-// early to spare a dependency many callers; here there is one, and it should wait.
+// It uses package retry alone: with a single caller, a Pipeline's breaker and
+// bulkhead would have nothing to do.
 package main
 
 import (
