@@ -3,18 +3,18 @@
 groups:
   - name: seawall
     rules:
-      # Refusals are required, so that an idle or observe-only breaker pages nobody.
+      # Calls must be refused or waiting, so that a breaker which holds up nobody pages nobody.
       - alert: SeawallBreakerOpen
         expr: |
           count by (job, pipeline) (
             seawall_breaker_state{state=~"open|half_open"} == 1
             and ignoring (state, reason)
-            rate(seawall_refusals_total{reason="breaker"}[5m]) > 0
+            (rate(seawall_refusals_total{reason="breaker"}[5m]) > 0 or seawall_waiting > 0)
           )
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: 'The breaker of {{ $labels.pipeline }} is refusing calls on {{ $value }} instance(s).'
+          summary: 'The breaker of {{ $labels.pipeline }} is stopping calls on {{ $value }} instance(s).'
           description: The dependency is failing its probes. The breaker closes by itself once it recovers.
 
       - alert: SeawallBreakerFlapping

@@ -18,7 +18,24 @@ tests:
         exp_alerts:
           - exp_labels: {job: shop, pipeline: billing, severity: critical}
             exp_annotations:
-              summary: The breaker of billing is refusing calls on 1 instance(s).
+              summary: The breaker of billing is stopping calls on 1 instance(s).
+              description: The dependency is failing its probes. The breaker closes by itself once it recovers.
+
+  - name: a breaker that keeps a consumer waiting fires, although it refuses nothing
+    interval: 1m
+    input_series:
+      - {series: 'seawall_breaker_state{job="shop", instance="a", pipeline="mail", state="half_open"}', values: 1x5}
+      - {series: 'seawall_refusals_total{job="shop", instance="a", pipeline="mail", reason="breaker"}', values: 0x5}
+      - {series: 'seawall_waiting{job="shop", instance="a", pipeline="mail"}', values: 10x5}
+      - {series: 'seawall_breaker_state{job="shop", instance="a", pipeline="batch", state="open"}', values: 0x5}
+      - {series: 'seawall_waiting{job="shop", instance="a", pipeline="batch"}', values: 32x5}
+    alert_rule_test:
+      - alertname: SeawallBreakerOpen
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline: mail, severity: critical}
+            exp_annotations:
+              summary: The breaker of mail is stopping calls on 1 instance(s).
               description: The dependency is failing its probes. The breaker closes by itself once it recovers.
 
   - name: many trips fire, and one does not
