@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/stack"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -144,6 +145,7 @@ func (b *batchRun[T]) runAll(caller context.Context, items iter.Seq[T]) (panicke
 			taken++
 			b.unstarted <- struct{}{}
 			group.Go(func() (panicked error) {
+				stack.Grow()
 				defer func() {
 					if value := recover(); value != nil {
 						panicked = &policy.PanicError{Value: value, Stack: debug.Stack()}
