@@ -78,11 +78,11 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 }
 
 // request describes an attempt to the gates.
-func (c *call) request(number int, wait time.Duration) steps.Request {
+func (c *call) request(wait time.Duration) steps.Request {
 	return steps.Request{
-		Wait: wait, Timeout: c.attemptTimeout, Total: c.totalTimeout, Attempt: number,
-		Retries: c.retries && c.maxAttempts > 1 && !c.inbound, InDoOr: c.hasFallback, Inbound: c.inbound,
-		GivesWay: c.waits || c.onlyAsks, OnlyAsks: c.onlyAsks,
+		Wait: wait, Timeout: max(c.attemptTimeout, c.totalTimeout),
+		Flags: steps.Retries.If(c.retries && c.maxAttempts > 1 && !c.inbound) | steps.InDoOr.If(c.hasFallback) |
+			steps.GivesWay.If(c.waits || c.onlyAsks) | steps.OnlyAsks.If(c.onlyAsks) | steps.Inbound.If(c.inbound),
 	}
 }
 

@@ -94,7 +94,7 @@ func (c *call) mayRetry(ctx context.Context, ran bool) bool {
 	if !c.retries || !c.result.Retryable() {
 		return false
 	}
-	r := c.request(c.attempts+1, c.deadlines.End.Left(clock.Now()))
+	r := c.request(c.deadlines.End.Left(clock.Now()))
 	if c.attempts < c.maxAttempts {
 		if by, err := c.openBreaker(ctx, r); err != nil {
 			c.stop(ctx, by, err)
@@ -103,7 +103,7 @@ func (c *call) mayRetry(ctx context.Context, ran bool) bool {
 	}
 	var err error
 	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{
-		Result: c.result, Next: r, Usual: steps.OfBreaker(c.breaker).Usual(),
+		Result: c.result, Attempts: c.attempts, Next: r, Usual: steps.OfBreaker(c.breaker).Usual(),
 	})
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		c.callerLeft(ctx)
@@ -128,7 +128,7 @@ func (c *call) askGates(ctx context.Context, a *attempt, number int, now clock.I
 	if !c.mayStart(a) {
 		return false
 	}
-	r := c.request(number, c.mayWait(a))
+	r := c.request(c.mayWait(a))
 	r.Now = now
 	for i := range c.gates {
 		g := &c.gates[i]
@@ -158,7 +158,7 @@ func (c *call) askGates(ctx context.Context, a *attempt, number int, now clock.I
 		return true
 	}
 	// Much may have changed while the attempt waited.
-	if by, err := c.openBreaker(a.ctx, c.request(number, 0)); err != nil {
+	if by, err := c.openBreaker(a.ctx, c.request(0)); err != nil {
 		return a.refuse(by, err)
 	}
 	return c.mayStart(a)

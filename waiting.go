@@ -129,8 +129,8 @@ func (c *call) mayRetryWaiting(ctx context.Context) bool {
 		c.spent = c.totalTimeout - end.Left(now)
 	}
 	var err error
-	next := c.request(c.attempts+1, c.deadlines.Latest.Left(now))
-	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: result, Next: next})
+	next := c.request(c.deadlines.Latest.Left(now))
+	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: result, Attempts: c.attempts, Next: next})
 	if err == nil && c.totalTimeout > 0 && c.spent >= c.totalTimeout {
 		err = retry.ErrNoTime
 	}

@@ -140,7 +140,7 @@ func (b *Breaker) admit(ctx context.Context, r steps.Request) (a steps.Admission
 	p := phase(b.phase.Load())
 	if p.state() == Closed {
 		// A server's failures come from some of its routes, and an open breaker would refuse all.
-		if r.Inbound && !b.config.Load().hasThresholds() {
+		if r.Has(steps.Inbound) && !b.config.Load().hasThresholds() {
 			return a, nil
 		}
 		if b.failing.Load() {
@@ -151,7 +151,7 @@ func (b *Breaker) admit(ctx context.Context, r steps.Request) (a steps.Admission
 	if p.state() == HalfOpen && ctx.Value(probeKey{b}) == p.permit(0) {
 		return a, nil
 	}
-	if a.Permit, err = b.admitWhileNotClosed(r); err != nil && r.Retries {
+	if a.Permit, err = b.admitWhileNotClosed(r); err != nil && r.Has(steps.Retries) {
 		a.Permit, a.Waited, err = b.await(ctx, r, err)
 	}
 	if phaseOf(a.Permit).state() == HalfOpen {

@@ -54,7 +54,7 @@ func (b *Breaker) admitWhileNotClosed(r steps.Request) (policy.Permit, error) {
 	if o, cfg := b.outage.Load(), b.config.Load(); o != nil && o.err.State != HalfOpen && !cfg.Disabled {
 		switch {
 		case o.early == clock.Never:
-		case r.GivesWay: // Such calls space their own probes.
+		case r.Has(steps.GivesWay): // Such calls space their own probes.
 			o.refused.Add(o.enough)
 		default:
 			o.refused.Add(1)
@@ -71,7 +71,7 @@ func (b *Breaker) admitWhileNotClosed(r steps.Request) (policy.Permit, error) {
 	case state == HalfOpen && b.probes.running+b.probes.passed < cfg.Probes:
 		b.probes.running++
 		// A mere guess must grow, or calls that take longer could never close the breaker.
-		limit := cmp.Or(cfg.HalfOpenFor, max(r.Total, r.Timeout), defaultHalfOpenFor<<b.unanswered)
+		limit := cmp.Or(cfg.HalfOpenFor, r.Timeout, defaultHalfOpenFor<<b.unanswered)
 		// The extra moment lets a probe that its timeout ends report that itself.
 		b.probes.expiry = max(b.probes.expiry, clock.Now().Add(limit).Add(1))
 	default:

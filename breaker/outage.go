@@ -60,7 +60,7 @@ func (o *outage) isOver(now clock.Instant) bool {
 
 // invites reports whether a call that has until end should wait for a probe.
 func (o *outage) invites(ctx context.Context, r steps.Request, end clock.Instant) bool {
-	return r.Retries && !r.GivesWay && clock.Now() < o.waitUntil && (!o.asked || o.until < end) && !r.HasFallback(ctx)
+	return r.Has(steps.Retries) && !r.Has(steps.GivesWay) && clock.Now() < o.waitUntil && (!o.asked || o.until < end) && !r.HasFallback(ctx)
 }
 
 // beginBlip does nothing beside a setting that says exactly when to refuse.

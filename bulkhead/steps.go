@@ -13,15 +13,15 @@ func init() { steps.OfBulkhead = func(b any) steps.Bulkhead { return asSteps{b.(
 type asSteps struct{ *Bulkhead }
 
 func (b asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, error) {
-	if r.GivesWay {
+	if r.Has(steps.GivesWay) {
 		permit, err := b.acquireSpare(ctx, r.Now)
 		return steps.Admission{Permit: permit}, err
 	}
-	if r.Inbound && !b.baseline.isServer.Load() {
+	if r.Has(steps.Inbound) && !b.baseline.isServer.Load() {
 		b.baseline.isServer.Store(true)
 	}
 	permit, waited, err := b.acquire(ctx, r.Now, r.Wait)
-	return steps.Admission{Permit: permit, Waited: waited > 0, Yield: r.Inbound && err == nil && b.shouldYield(r.Now)}, err
+	return steps.Admission{Permit: permit, Waited: waited > 0, Yield: r.Has(steps.Inbound) && err == nil && b.shouldYield(r.Now)}, err
 }
 
 // Answered leaves a stream in a fixed limit until its end. An adaptive limit is

@@ -148,7 +148,7 @@ func (l *Limiter) acquire(ctx context.Context, asks steps.Request) (time.Duratio
 		}
 	}
 	now := clock.Now()
-	r := request{ctx: ctx, cost: cost, givesWay: asks.GivesWay, onlyAsks: asks.OnlyAsks, limit: min(asks.Wait, l.config.MaxWait), start: now, now: now}
+	r := request{ctx: ctx, cost: cost, givesWay: asks.Has(steps.GivesWay), onlyAsks: asks.Has(steps.OnlyAsks), limit: min(asks.Wait, l.config.MaxWait), start: now, now: now}
 	if !r.givesWay {
 		l.reserveUntil = now.Add(steps.GiveWayFor)
 	}

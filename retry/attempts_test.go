@@ -238,7 +238,7 @@ func TestWaitsDoubleToMaxDelayAndStillVaryThere(t *testing.T) {
 		var waits []time.Duration
 		for bound := cfg.BaseDelay; len(waits) < cfg.MaxAttempts-1; bound += min(bound, cfg.MaxDelay-bound) {
 			var wait time.Duration
-			schedule, wait, err = steps.OfRetrier(retrier).Next(t.Context(), schedule, steps.Failure{Next: steps.Request{Attempt: len(waits) + 2, Wait: math.MaxInt64}})
+			schedule, wait, err = steps.OfRetrier(retrier).Next(t.Context(), schedule, steps.Failure{Attempts: len(waits) + 1, Next: steps.Request{Wait: math.MaxInt64}})
 			require.NoError(t, err)
 			if wait < 0 || wait > bound {
 				require.Failf(t, "a wait is out of bounds", "%+v: wait %d is %v, past %v", cfg, len(waits)+1, wait, bound)

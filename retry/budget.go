@@ -14,7 +14,7 @@ const lookEvery, mostWaiters = 50 * time.Millisecond, 10_000
 // pay takes a retry from the budget, and returns what remains of the wait before it.
 func (r *Retrier) pay(ctx context.Context, s *settings, f steps.Failure, wait time.Duration) (time.Duration, error) {
 	switch {
-	case !s.defaultBudget || !f.Next.Retries:
+	case !s.defaultBudget || !f.Next.Has(steps.Retries):
 		if r.budget.Spend(1) {
 			return wait, nil
 		}

@@ -95,7 +95,7 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 			return stopped(attempts, reason, last)
 		}
 		earlier = err
-		wait, reason := r.next(ctx, &schedule, steps.Failure{Result: result, Next: steps.Request{Attempt: attempts + 1, Wait: clock.Left(ctx)}})
+		wait, reason := r.next(ctx, &schedule, steps.Failure{Result: result, Attempts: attempts, Next: steps.Request{Wait: clock.Left(ctx)}})
 		if reason != nil {
 			return stopped(attempts, reason, err)
 		}
@@ -124,12 +124,12 @@ func stopped(attempts int, reason, last error) error {
 // reason to stop.
 func (r *Retrier) next(ctx context.Context, schedule *schedule, f steps.Failure) (time.Duration, error) {
 	s := r.settings.Load()
-	if f.Next.Attempt > s.MaxAttempts {
+	if f.Attempts >= s.MaxAttempts {
 		return 0, ErrMaxAttempts
 	}
 	wait, err := schedule.next(s, &r.jitter, f)
 	// After a conflict the budget has nothing to protect, and a call that gives way is paced by its queue.
-	if err != nil || f.Result.Outcome == policy.Conflicted || f.Next.GivesWay {
+	if err != nil || f.Result.Outcome == policy.Conflicted || f.Next.Has(steps.GivesWay) {
 		return wait, err
 	}
 	return r.pay(ctx, s, f, wait)

@@ -14,12 +14,12 @@ type schedule struct{ waits backoff.BackOff }
 
 // next returns the wait before the next attempt, or why there should be none.
 func (s *schedule) next(cfg *settings, luck *jitter.Source, f steps.Failure) (time.Duration, error) {
-	wait, left := s.backoff(&cfg.Config, luck, f.Next.Attempt-1), f.Next.Wait
+	wait, left := s.backoff(&cfg.Config, luck, f.Attempts), f.Next.Wait
 	if wait < 0 {
 		return 0, ErrMaxAttempts
 	}
 	if asked := f.Result.RetryAfter; asked > 0 {
-		if asked > cfg.MaxRetryAfter && (cfg.boundsRetryAfter || !f.Next.GivesWay) || asked >= left {
+		if asked > cfg.MaxRetryAfter && (cfg.boundsRetryAfter || !f.Next.Has(steps.GivesWay)) || asked >= left {
 			return 0, ErrNoTime
 		}
 		// Everyone was told the same time, so jitter goes on top: a little, and

@@ -35,42 +35,59 @@ const Blip = 2 * time.Second
 // GiveWayFor is how long, after a call that does not wait, those that do leave room for more.
 const GiveWayFor = time.Minute
 
-// A Request describes an attempt that asks for admission.
+// A Request describes an attempt that asks for admission. It has no more than four
+// words, so that it stays in registers; a larger one made a call a tenth slower.
 type Request struct {
 	// Wait is the time that the call has left: clock.Forever with no deadline, and
 	// zero for a hedge, which must not wait.
 	Wait time.Duration
-	// Timeout and Total are the settings Timeout.Attempt and Timeout.Total for this
-	// call. Zero is none.
-	Timeout, Total time.Duration
-	// Attempt is the attempt's number, from 1.
-	Attempt int
+	// Timeout is the longer of this call's Timeout.Attempt and Timeout.Total. Zero is none.
+	Timeout time.Duration
 	// Now is the present, or zero if the clock has not been read.
 	Now clock.Instant
-	// Retries is false without Retry, and with MaxAttempts 1. A Pipeline with
+	Flags
+}
+
+// Flags say what kind of call asks.
+type Flags uint8
+
+// The flags.
+const (
+	// Retries is not set without Retry, nor with MaxAttempts 1. A Pipeline with
 	// retries would rather take a little longer than fail.
-	Retries bool
+	Retries Flags = 1 << iota
 	// Inbound is set for a request that this process serves; see seawall.Inbound.
-	Inbound bool
+	Inbound
 	// InDoOr is for HasFallback.
-	InDoOr bool
+	InDoOr
 	// GivesWay is set for a call that asks again after a refusal (policy.WithWaiting).
 	// A Gate leaves room for other calls, and does not count such a refusal.
-	GivesWay bool
+	GivesWay
 	// OnlyAsks is set by Pipeline.Ready, which runs nothing and releases the permit at once.
-	OnlyAsks bool
+	OnlyAsks
+)
+
+// Has reports whether flag is set.
+func (f Flags) Has(flag Flags) bool { return f&flag != 0 }
+
+// If returns f if set is true, and otherwise no flag.
+func (f Flags) If(set bool) Flags {
+	if set {
+		return f
+	}
+	return 0
 }
 
 // ErrKeyLimited matches a rate limit's refusal that concerns only the call's key.
 var ErrKeyLimited = errors.New("for this key")
 
 // Alone returns the Request of a call to a policy that is in no Pipeline.
-func Alone() Request { return Request{Wait: clock.Forever, Attempt: 1} }
+func Alone() Request { return Request{Wait: clock.Forever} }
 
 // HasFallback reports whether a fallback answers if the call fails. It searches
 // ctx, so ask only when about to wait or refuse.
 func (r Request) HasFallback(ctx context.Context) bool {
-	return r.InDoOr || ctx.Value(fallbackKey{}) != nil
+	return r.Has(InDoOr) || ctx.Value(fallbackKey{}) != nil
 }
 
 // An Admission is a Gate's yes.

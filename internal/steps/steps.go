@@ -103,6 +103,8 @@ type Schedule = backoff.BackOff
 // A Failure describes a call whose latest attempt failed and may be retried.
 type Failure struct {
 	Result policy.Result
+	// Attempts is how many have run.
+	Attempts int
 	// Next describes the attempt that would follow.
 	Next Request
 	// Usual is how long an answer takes, or zero if that is not known.
