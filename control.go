@@ -157,7 +157,9 @@ func (p *Pipeline) deliver() { p.outbox.Deliver(p.notify) }
 
 func (p *Pipeline) notify(ctx context.Context, event policy.Event) {
 	event.Name = p.name
-	events.Notify(ctx, p.plan.Load().given.Observer, event)
+	if observer := p.plan.Load().given.Observer; observer != nil { // Spares a refusal the copy.
+		events.Notify(ctx, observer, event)
+	}
 	if r := p.registry.Load(); r != nil {
 		p.recordIncident(&event)
 		r.notify(ctx, event)

@@ -152,6 +152,7 @@ func (b *Breaker) admit(ctx context.Context, r steps.Request) (a steps.Admission
 		return a, nil
 	}
 	if a.Permit, err = b.admitWhileNotClosed(r); err != nil && r.Has(steps.Retries) {
+		r.Now = 0 // It is about to pass.
 		a.Permit, a.Waited, err = b.await(ctx, r, err)
 	}
 	if phaseOf(a.Permit).state() == HalfOpen {

@@ -59,7 +59,10 @@ func (b *Breaker) admitWhileNotClosed(r steps.Request) (policy.Permit, error) {
 		default:
 			o.refused.Add(1)
 		}
-		if !o.isOver(clock.Now()) {
+		if r.Now == 0 {
+			r.Now = clock.Now()
+		}
+		if !o.isOver(r.Now) {
 			return 0, o.refusal(cfg)
 		}
 	}
