@@ -5,21 +5,25 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/seawall-go/seawall/internal/clock"
 )
 
-// A bucket is tokens with a queue. The Limiter's lock guards it, and
+// A bucket is a rate.Limiter with a queue. The Limiter's lock guards it, and
 // the clock is read under that lock, because a stale time mints tokens.
 //
 // A waiter takes its tokens on credit, and is served once the debt is no more
 // than that of the waiters behind it. So when one gives up, all the rest move
-// forward.
+// forward; rate.Reservation would keep most of the abandoned tokens.
 //
 // A fleet's lease can make the burst smaller than one attempt's cost. Such an
 // attempt is admitted by a full bucket, and leaves it in debt.
 type bucket struct {
-	tokens
-	queue *queue // Nil while nobody waits.
+	tokens *rate.Limiter
+	queue  *queue // Nil while nobody waits.
+	// No token is due before emptyUntil, so a flood is refused without arithmetic.
+	emptyUntil clock.Instant
 }
 
 type queue struct {
@@ -39,13 +43,70 @@ type waiter struct {
 // A refusal words the error for a caller whose turn is wait away.
 type refusal func(wait time.Duration) error
 
+// timeOf gives the rate package a monotonic time for one read of the clock,
+// where time.Now costs two.
+func timeOf(now clock.Instant) time.Time { return origin.Add(now.Sub(originAt)) }
+
+var (
+	origin   = time.Now()
+	originAt = clock.At(origin)
+)
+
 func newBucket(perSecond float64, burst int) bucket {
-	return bucket{tokens: tokens{perSecond: perSecond, burst: burst, count: float64(burst)}}
+	return bucket{tokens: rate.NewLimiter(rate.Limit(perSecond), burst)}
+}
+
+// timeFor returns how long the bucket takes to gain n tokens.
+func (b *bucket) timeFor(n float64) time.Duration {
+	if n <= 0 {
+		return 0
+	}
+	nanoseconds := n / float64(b.tokens.Limit()) * float64(time.Second)
+	if nanoseconds >= float64(clock.Forever) {
+		return clock.Forever
+	}
+	return time.Duration(nanoseconds)
+}
+
+// take spends cost tokens and returns zero, or returns how long a caller who
+// joined the queue now would wait.
+func (b *bucket) take(now clock.Instant, cost int) time.Duration {
+	if cost != 1 {
+		wait := b.timeUntil(now, cost)
+		if wait == 0 {
+			b.spend(now, cost)
+		}
+		return wait
+	}
+	if now >= b.emptyUntil {
+		if b.tokens.AllowN(timeOf(now), 1) {
+			return 0
+		}
+		b.emptyUntil = now.Add(max(b.timeUntil(now, 1), 1))
+	}
+	return b.emptyUntil.Sub(now)
+}
+
+// timeUntil returns how long it is until the bucket holds n tokens, or is full.
+func (b *bucket) timeUntil(now clock.Instant, n int) time.Duration {
+	return b.timeFor(b.needs(n) - b.tokens.TokensAt(timeOf(now)))
+}
+
+func (b *bucket) needs(cost int) float64 { return float64(min(cost, b.tokens.Burst())) }
+
+// spend takes n tokens, on credit if need be.
+func (b *bucket) spend(now clock.Instant, n int) {
+	if burst := b.tokens.Burst(); n > burst { // ReserveN would refuse.
+		b.tokens.SetBurstAt(timeOf(now), n)
+		defer b.tokens.SetBurstAt(timeOf(now), burst)
+	}
+	b.tokens.ReserveN(timeOf(now), n)
+	b.emptyUntil = 0
 }
 
 // fullAt returns when the bucket will be as good as new, if nobody uses it.
 func (b *bucket) fullAt(now clock.Instant) clock.Instant {
-	wait := b.timeUntil(now, b.burst)
+	wait := b.timeFor(float64(b.tokens.Burst()) - b.tokens.TokensAt(timeOf(now)))
 	if b.queue != nil {
 		wait = max(wait, 1)
 	}
@@ -54,7 +115,8 @@ func (b *bucket) fullAt(now clock.Instant) clock.Instant {
 
 // add puts n tokens in the bucket, up to its burst.
 func (b *bucket) add(now clock.Instant, n int) {
-	b.change(now, n)
+	b.tokens.ReserveN(timeOf(now), -n)
+	b.emptyUntil = 0
 	b.serve(now)
 }
 
@@ -68,7 +130,7 @@ func (b *bucket) join(now, deadline clock.Instant, cost int, lock sync.Locker) *
 			b.serve(clock.Now())
 		})}
 	}
-	b.change(now, -cost)
+	b.spend(now, cost)
 	b.queue.owed += int64(cost)
 	w := &waiter{cost: cost, deadline: deadline, decided: make(chan struct{})}
 	w.place = b.queue.waiters.PushBack(w)
@@ -98,7 +160,7 @@ func (b *bucket) serve(now clock.Instant) {
 	if b.queue == nil {
 		return
 	}
-	waiters, debt := &b.queue.waiters, -b.at(now)
+	waiters, debt := &b.queue.waiters, -b.tokens.TokensAt(timeOf(now))
 	for waiters.Len() > 0 {
 		first := waiters.Front().Value.(*waiter)
 		if wait := b.timeFor(debt - (float64(b.queue.owed) - b.needs(first.cost))); wait > 0 {
@@ -114,13 +176,14 @@ func (b *bucket) serve(now clock.Instant) {
 // tune changes the rate and the burst, and refuses each waiter whose turn would
 // now come too late.
 func (b *bucket) tune(now clock.Instant, perSecond float64, burst int, refuse refusal) {
-	b.change(now, 0) // The time so far counts at the old rate.
-	b.perSecond, b.burst = perSecond, burst
+	b.tokens.SetLimitAt(timeOf(now), rate.Limit(perSecond))
+	b.tokens.SetBurstAt(timeOf(now), burst)
+	b.emptyUntil = 0
 	b.serve(now)
 	if b.queue == nil {
 		return
 	}
-	ahead := -b.at(now) - float64(b.queue.owed)
+	ahead := -b.tokens.TokensAt(timeOf(now)) - float64(b.queue.owed)
 	refused := 0
 	for place := b.queue.waiters.Front(); place != nil; {
 		w := place.Value.(*waiter)

@@ -241,13 +241,13 @@ func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) e
 func (l *Limiter) takeSpare(r *request, b *bucket, refuse refusal) error {
 	needs := r.cost
 	if r.now < l.reserveUntil {
-		needs += b.burst / 2
+		needs += b.tokens.Burst() / 2
 	}
 	if wait := b.timeUntil(r.now, needs); wait > 0 {
 		return refuse(wait)
 	}
 	if !r.onlyAsks {
-		b.change(r.now, -r.cost)
+		b.spend(r.now, r.cost)
 	}
 	return nil
 }
@@ -285,7 +285,7 @@ func (l *Limiter) Snapshot() Snapshot {
 		s.Owed = uint64(q.owed)
 	}
 	if l.config.Rate > 0 {
-		s.Tokens = max(l.overall.at(clock.Now()), 0)
+		s.Tokens = max(l.overall.tokens.TokensAt(timeOf(clock.Now())), 0)
 	}
 	return s
 }
