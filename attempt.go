@@ -20,24 +20,29 @@ import (
 // because copying it would cost as much as the policies do. It must not point to
 // its call, or Hold would move every call to the heap.
 type attempt struct {
+	claim
+	isHedge bool
+	ran     bool
+	refusal policy.Refusal
+	result  policy.Result
+	err     error
+	held    *Attempt // Set while Hold keeps the attempt's context.
+}
+
+// A claim is the part of an attempt that its release needs, and so all that Hold
+// moves to the heap.
+type claim struct {
 	plan     *plan           // Its gates get the permits back, even after an Update.
 	ctx      context.Context // The caller's, with any values that the gates added.
 	number   int
 	start    clock.Instant // When admission ended.
 	deadline deadline.Deadline
+	gained   time.Duration // What Progress added to its deadline.
 	permits  permits
 	turn     *waiting.Turn // Set for a call that waits.
 	pick     balance.Pick  // Its member, if the call has a replica.Set.
 	route    *route.Route  // Set if it is inbound.
-	isHedge  bool
-	adapts   bool // The adaptive timeout measures it.
-
-	ran     bool
-	refusal policy.Refusal
-	result  policy.Result
-	err     error
-	gained  time.Duration // What Progress added to its deadline.
-	held    *Attempt      // Set while Hold keeps the attempt's context.
+	adapts   bool          // The adaptive timeout measures it.
 }
 
 // mayStart checks the kill switch and the total timeout.
@@ -142,7 +147,7 @@ func (a *attempt) finish() {
 }
 
 // answered counts the success of an attempt whose work goes on.
-func (a *attempt) answered(latency time.Duration) {
+func (a *claim) answered(latency time.Duration) {
 	result := policy.Result{Latency: latency}
 	a.measure(&result)
 	if a.pick.Member != nil {
@@ -158,7 +163,7 @@ func (a *attempt) answered(latency time.Duration) {
 }
 
 // release tells every policy how an attempt that ran has ended.
-func (a *attempt) release(result *policy.Result) {
+func (a *claim) release(result *policy.Result) {
 	a.measure(result)
 	a.plan.pipeline.counters.attempts.add(result.Outcome)
 	if result.Outcome == policy.Expired && steps.IsHurried(a.ctx) {
@@ -178,7 +183,7 @@ func (a *attempt) release(result *policy.Result) {
 
 // measure completes result, and gives it to the policies that are not gates,
 // unless they had it when the attempt answered.
-func (a *attempt) measure(result *policy.Result) {
+func (a *claim) measure(result *policy.Result) {
 	if result.Attempt = a.number; a.deadline.At != clock.Never {
 		if result.Timeout = a.deadline.At.Sub(a.start); a.isHurried() {
 			result.Timeout = a.plan.attemptLimit
@@ -206,9 +211,9 @@ func (a *attempt) measure(result *policy.Result) {
 
 // giveBack releases the permits in the order of the gates, so that whoever takes
 // the bulkhead's slot sees if the breaker opened.
-func (a *attempt) giveBack(result *policy.Result) { a.giveBackFrom(0, result) }
+func (a *claim) giveBack(result *policy.Result) { a.giveBackFrom(0, result) }
 
-func (a *attempt) giveBackFrom(i int, result *policy.Result) {
+func (a *claim) giveBackFrom(i int, result *policy.Result) {
 	gates := a.plan.gates[:a.permits.count]
 	defer func() {
 		if i < len(gates) { // That gate panicked.

@@ -22,7 +22,7 @@ type Attempt struct {
 	latest   deadline.Deadline
 
 	mu       sync.Mutex
-	attempt  attempt       // A copy, which owns the permits.
+	claim    claim         // A copy, which owns the permits.
 	latency  time.Duration // Zero until answered.
 	kept     bool
 	released bool
@@ -34,7 +34,7 @@ type Attempt struct {
 // runHeld calls fn with a context that a timer ends, because a timer can be
 // stopped when the dependency answers and a deadline cannot.
 func (c *call) runHeld(a *attempt, fn func(context.Context) error) error {
-	held, ctx := &Attempt{attempt: *a, latest: c.deadlines.Latest}, a.ctx
+	held, ctx := &Attempt{claim: a.claim, latest: c.deadlines.Latest}, a.ctx
 	a.held = held
 	if a.deadline.At != clock.Never {
 		held.deadline = c.deadlines.Time(a.deadline)
@@ -74,9 +74,9 @@ func (a *attempt) finishHeld() {
 func (a *Attempt) expire() {
 	a.mu.Lock()
 	after, inForce := a.after, a.latency == 0 && !a.released
-	if after == nil && inForce && a.attempt.gained > 0 {
-		left := a.attempt.deadline.Left(clock.Now())
-		if inForce = a.attempt.deadline.IsOurs(); inForce && left > 0 {
+	if after == nil && inForce && a.claim.gained > 0 {
+		left := a.claim.deadline.Left(clock.Now())
+		if inForce = a.claim.deadline.IsOurs(); inForce && left > 0 {
 			inForce = false
 			a.timer.Reset(left)
 		}
@@ -93,19 +93,19 @@ func (a *Attempt) expire() {
 func (a *Attempt) explain(original *attempt, err error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	original.start, original.gained = a.attempt.start, a.attempt.gained
+	original.start, original.gained = a.claim.start, a.claim.gained
 	if a.latency > 0 {
 		return err
 	}
 	// Our timer cancels the context, but the caller did not cancel.
-	if err == context.Canceled && a.attempt.ctx.Err() == nil && clock.Now() >= a.attempt.deadline.At { //nolint:errorlint // A wrapped one says more.
+	if err == context.Canceled && a.claim.ctx.Err() == nil && clock.Now() >= a.claim.deadline.At { //nolint:errorlint // A wrapped one says more.
 		err = timeout.ErrExceeded
 	}
-	return a.attempt.deadline.Explain(err)
+	return a.claim.deadline.Explain(err)
 }
 
 // Number returns the attempt's number, counted from 1.
-func (a *Attempt) Number() int { return a.attempt.number }
+func (a *Attempt) Number() int { return a.claim.number }
 
 // Deadline returns when the dependency must have begun to answer: the earliest
 // of the caller's, the total and the attempt deadline. It is false for none.
@@ -117,7 +117,7 @@ func (a *Attempt) Deadline() (time.Time, bool) { return a.deadline, !a.deadline.
 func (a *Attempt) Progress() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	at, now := &a.attempt, clock.Now()
+	at, now := &a.claim, clock.Now()
 	if a.latency > 0 || a.released || now >= at.deadline.At {
 		return
 	}
@@ -131,11 +131,11 @@ func (a *Attempt) Progress() {
 func (a *Attempt) Answered() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.latency > 0 || a.released || a.attempt.plan == nil {
+	if a.latency > 0 || a.released || a.claim.plan == nil {
 		return
 	}
-	a.latency = clock.Latency(a.attempt.start)
-	a.attempt.answered(a.latency)
+	a.latency = clock.Latency(a.claim.start)
+	a.claim.answered(a.latency)
 }
 
 // Keep says that the value which the function is about to return with an error
@@ -181,16 +181,16 @@ func (a *Attempt) callAfter(d time.Duration, w steps.Waker) {
 // Release reports how the work ended, gives the permits back, and ends the
 // attempt's context. Only the first call counts, and a nil Attempt does nothing.
 func (a *Attempt) Release(err error) {
-	if a == nil || a.attempt.plan == nil {
+	if a == nil || a.claim.plan == nil {
 		return
 	}
 	defer a.finish()
 	result := policy.Result{Outcome: policy.Panicked} // Classify may.
 	defer func() { a.end(result) }()
 	if err != nil {
-		err = a.attempt.plan.classified(err)
+		err = a.claim.plan.classified(err)
 	}
-	result = policy.Judge(a.attempt.ctx, err)
+	result = policy.Judge(a.claim.ctx, err)
 }
 
 // finish ends the attempt's contexts and timer.
@@ -228,7 +228,7 @@ func (a *Attempt) end(result policy.Result) {
 		return
 	}
 	if result.Latency == 0 {
-		result.Latency = clock.Latency(a.attempt.start)
+		result.Latency = clock.Latency(a.claim.start)
 	}
-	a.attempt.release(&result)
+	a.claim.release(&result)
 }

@@ -21,7 +21,7 @@ func Inbound(route string) CallOption {
 }
 
 func init() {
-	steps.UsualLatency = func(a any) time.Duration { return a.(*Attempt).attempt.route.Usual() }
+	steps.UsualLatency = func(a any) time.Duration { return a.(*Attempt).claim.route.Usual() }
 	steps.HasLongQueue = func(p any) bool {
 		plan := p.(*Pipeline).plan.Load()
 		return plan != nil && slices.ContainsFunc(plan.gates, func(g gate) bool { return g.bulkhead != nil && g.bulkhead.HasLongQueue() })
@@ -29,7 +29,7 @@ func init() {
 }
 
 // measureRoute compares an inbound attempt with the others on its route.
-func (a *attempt) measureRoute(result *policy.Result) {
+func (a *claim) measureRoute(result *policy.Result) {
 	outcome := result.Outcome
 	unanswered := outcome == policy.Canceled || outcome == policy.TimedOut || outcome == policy.Expired
 	if result.Latency > 0 && (unanswered || outcome.IsSuccess()) {
@@ -41,6 +41,6 @@ func (a *attempt) measureRoute(result *policy.Result) {
 // isHurried reports whether a's deadline is that of a request being served, whose
 // caller is in a hurry. Anyone can send a server a short deadline, so it must
 // teach the policies nothing.
-func (a *attempt) isHurried() bool {
+func (a *claim) isHurried() bool {
 	return a.plan.timesAll && (!a.deadline.IsOurs() || a.deadline.IsShortened()) && steps.IsHurried(a.ctx)
 }

@@ -72,7 +72,7 @@ func (c *call) waitForGates(ctx, until context.Context, a *attempt, number int) 
 		turn.Join()
 	}
 
-	*a = attempt{plan: c.plan, ctx: ctx, number: number}
+	*a = attempt{claim: claim{plan: c.plan, ctx: ctx, number: number}}
 	ended := c.deadlines.End.Explain(check.Ended(until))
 	if last.Err == nil {
 		last = p.queue.LastRefusal()

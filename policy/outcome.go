@@ -49,10 +49,8 @@ func (o Outcome) IsFailure() bool { return o == Failed || o == TimedOut || o == 
 // Result is a success that was not timed.
 type Result struct {
 	Outcome Outcome
-	// NoRetry, Unsent and RetryAfter report the marks of those names.
-	NoRetry    bool
-	Unsent     bool
-	RetryAfter time.Duration
+	// NoRetry and Unsent report the marks of those names.
+	NoRetry, Unsent bool
 	// Answered is set for work that outlived its function, such as a stream, if it
 	// had begun well. Outcome is then how that work ended, and Latency how long it
 	// took to begin.
@@ -60,6 +58,8 @@ type Result struct {
 	// Overdue is set for a request that this process serves, if it was cancelled or
 	// timed out after far longer than its route usually takes.
 	Overdue bool
+	// RetryAfter reports the mark of that name.
+	RetryAfter time.Duration
 	// Attempt is the attempt's number in its call, from 1. Zero means unknown.
 	Attempt int
 	// Latency is how long the attempt ran. Zero means that it was not timed.
