@@ -11,6 +11,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/server"
+	"github.com/seawall-go/seawall/internal/stack"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -54,6 +55,7 @@ func StreamServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.StreamSer
 		if s.exempt {
 			return handler(srv, stream)
 		}
+		stack.Grow() // gRPC starts each handler on a new goroutine.
 		ctx, terms := stream.Context(), server.Terms{Route: info.FullMethod, LongBody: info.IsClientStream, HideDeadline: true}
 		trailer, err := s.serve(ctx, terms, func() bool { return hasSentHeader(ctx) }, func(r *server.Request) error {
 			if info.IsClientStream {
