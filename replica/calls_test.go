@@ -150,6 +150,31 @@ func TestABadMemberIsAvoidedAndGetsItsShareBack(t *testing.T) {
 	}
 }
 
+func TestAttemptsThatNeverReturnDoNotKeepAMemberOut(t *testing.T) {
+	for name, then := range map[string]behaviour{"well": well, "dead": dead} {
+		t.Run("then "+name, func(t *testing.T) {
+			inCluster(t, 3, func(t *testing.T, c *cluster) {
+				c.make(func(context.Context) error { <-t.Context().Done(); return errDown }, 0)
+				for range 100 {
+					go func() { _, _ = seawall.DoOn(t.Context(), c.p, c.set, c.serve) }()
+					time.Sleep(time.Millisecond)
+				}
+				time.Sleep(time.Second)
+				stuck := c.first().InFlight
+				require.Greater(t, stuck, 3)
+
+				c.make(then, 0)
+				c.load(25 * time.Second)
+				c.make(well, 0)
+				c.load(20 * time.Second)
+				hits, _ := c.load(3 * time.Second)
+				assert.InDelta(t, 100, hits[0], 10)
+				assert.Equal(t, stuck, c.first().InFlight)
+			})
+		})
+	}
+}
+
 func TestAMemberReturnsByDegreesAndTheLogTellsOfIt(t *testing.T) {
 	inCluster(t, 2, func(t *testing.T, c *cluster) {
 		var log strings.Builder

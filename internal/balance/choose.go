@@ -72,7 +72,7 @@ func (c *choice) first(turn uint64) Pick {
 	case isOut: // Its breaker decides.
 	case c.accepts(m):
 		m = c.lessBusy(m)
-	case m.InFlight() > 0 || c.now.Sub(clock.Instant(m.heardAt.Load())) < retestEvery:
+	case m.busy() > 0 || c.now.Sub(clock.Instant(m.heardAt.Load())) < retestEvery:
 		m = nil
 	}
 	if m != nil {
@@ -95,7 +95,7 @@ func (c *choice) probe(turn uint64) (pick Pick, ok bool) {
 		return pick, false
 	}
 	s.probedAt.Store(int64(c.now))
-	if m := c.sorted[len(c.all)-1-int(s.probes.Add(1)%uint64(failing))].Load(); m.InFlight() == 0 {
+	if m := c.sorted[len(c.all)-1-int(s.probes.Add(1)%uint64(failing))].Load(); m.busy() == 0 {
 		pick, ok = m.admit()
 	}
 	pick.IsProbe = true
@@ -124,13 +124,13 @@ func (c *choice) substitute() *Member {
 // lessBusy returns m, or a random well member with fewer attempts in flight. One
 // that has just said no is idle only because that is quick, and must not gain by it.
 func (c *choice) lessBusy(m *Member) *Member {
-	inFlight := m.InFlight()
+	inFlight := m.busy()
 	if inFlight == 0 {
 		return m
 	}
 	for range draws {
 		if other := c.draw(); other != nil && other != m && !other.saidNo.Load() && other.share.Load() == fullShare {
-			if other.InFlight() < inFlight {
+			if other.busy() < inFlight {
 				return other
 			}
 			break

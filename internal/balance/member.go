@@ -46,9 +46,12 @@ type Member struct {
 	failureRate float64
 	slowStreak  int // Slow answers in a row.
 	returnedAt  clock.Instant
-	state       State // As of the last review.
+	state       State         // As of the last review.
+	clearedAt   clock.Instant // When a review last found nothing in flight, or made it all stale.
 
-	started, ended atomic.Uint64
+	// stale counts the attempts in flight that started before staleBefore.
+	stale, staleBefore atomic.Int64
+	started, ended     atomic.Uint64
 }
 
 func (m *Member) isWell() bool { return m.streak.Load() == 0 && !m.isOut.Load() }
@@ -59,12 +62,21 @@ func (m *Member) InFlight() int {
 	return int(m.started.Load() - ended)
 }
 
+// busy is InFlight without the stale attempts.
+func (m *Member) busy() int { return max(m.InFlight()-int(m.stale.Load()), 0) }
+
+func (m *Member) end(start clock.Instant) {
+	if m.ended.Add(1); m.stale.Load() > 0 && int64(start) < m.staleBefore.Load() {
+		m.stale.Add(-1)
+	}
+}
+
 // Share returns the part of its turns that m gets.
 func (m *Member) Share() float64 { return float64(m.share.Load()) / fullShare }
 
 // Answered counts the success of an attempt whose work goes on.
 func (p *Pick) Answered(result policy.Result, start clock.Instant) {
-	p.Member.ended.Add(1)
+	p.Member.end(start)
 	p.permit = p.Member.breaker.Answered(p.permit, result)
 	p.Member.learn(&result, false, start)
 }
@@ -74,7 +86,7 @@ func (p *Pick) Answered(result policy.Result, start clock.Instant) {
 func (p *Pick) Release(result policy.Result, start clock.Instant) (failedAlone bool) {
 	m := p.Member
 	if !result.Answered {
-		m.ended.Add(1)
+		m.end(start)
 	}
 	if result.Outcome == policy.Refused { // The member shed it.
 		result.Outcome = policy.Failed

@@ -21,6 +21,8 @@ const (
 	failureHalfLife              = 10 * time.Second
 	// A member that was out starts with this share, and has all of it after returnTime.
 	leastReturning, returnTime = 0.125, 5 * time.Second
+	// An attempt that never returns must not keep calls from a member for longer than this.
+	staleAfter = 20 * time.Second
 )
 
 // A State is a replica.State. They are in order, the worst last.
@@ -98,6 +100,14 @@ func (s *Set) median(of func(*Member) (float64, bool)) float64 {
 func (m *Member) review(now clock.Instant, usual time.Duration, usualRate float64) (_ State, changed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if n := m.InFlight(); n == 0 || m.clearedAt == 0 {
+		m.clearedAt = now
+		m.stale.Store(0)
+	} else if now.Sub(m.clearedAt) >= staleAfter {
+		m.clearedAt = now
+		m.staleBefore.Store(int64(now))
+		m.stale.Store(int64(n))
+	}
 	state, share := Healthy, 1.0
 	if back := now.Sub(m.returnedAt); m.returnedAt != 0 && back < returnTime {
 		state, share = Returning, max(float64(back)/float64(returnTime), leastReturning)
