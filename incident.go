@@ -19,8 +19,8 @@ const (
 	// calls that were answered between them.
 	lossesForIncident = 5
 	answersPerLoss    = 100
-	// Trouble that returns within this time is part of the same incident.
-	incidentQuiet = 10 * time.Second
+	// An incident is over after quietGaps times the mean gap between its losses, within these bounds.
+	leastQuiet, mostQuiet, quietGaps = 10 * time.Second, 10 * time.Minute, 10
 )
 
 // An Incident is a time in which a Pipeline lost more than 1% of its calls and at
@@ -154,6 +154,10 @@ func (p *Pipeline) logEvent(e *policy.Event, isHeld bool) {
 	defer log.mu.Unlock()
 	now := clock.Now()
 	log.settle(now, p.counters.answered())
+	isByHand := begins && e.Delay == 0
+	if t := log.present; isByHand && t != nil && !t.isIncident && now.Sub(t.last) > leastQuiet {
+		log.present = nil // Those losses were not the cause.
+	}
 	if log.present == nil && (isLoss || begins) {
 		log.present = &trouble{began: time.Now(), start: now, last: now, answered: p.counters.answered()}
 	}
@@ -200,7 +204,19 @@ func (log *incidentLog) settle(now clock.Instant, answered uint64) {
 	}
 }
 
-func (t *trouble) isOver(now clock.Instant) bool { return !t.isHeld && now.Sub(t.last) > incidentQuiet }
+func (t *trouble) isOver(now clock.Instant) bool { return !t.isHeld && now.Sub(t.last) > t.quiet() }
+
+// quiet is the time without a loss that ends t. Where calls are rare, so are losses.
+func (t *trouble) quiet() time.Duration {
+	switch {
+	case !t.isIncident:
+		return mostQuiet
+	case t.isReleased:
+		return leastQuiet
+	}
+	gap := t.last.Sub(t.start) / time.Duration(max(t.failed+t.refused, 1))
+	return min(max(quietGaps*gap, leastQuiet), mostQuiet)
+}
 
 func (t *trouble) lose(e *policy.Event, now clock.Instant) {
 	if e.Outcome == policy.Refused && e.Attempt == 0 {

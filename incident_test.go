@@ -94,9 +94,41 @@ func TestAnswersAndStrayFailuresAreNoIncident(t *testing.T) {
 		}
 		for range 100 {
 			p.calls(1, errWithPassword)
-			time.Sleep(time.Minute)
+			time.Sleep(time.Hour)
 		}
 		assert.Empty(t, p.Incidents())
+	})
+}
+
+func TestLossesThatAreFarApartAreOneIncident(t *testing.T) {
+	for _, c := range []struct {
+		gap     time.Duration
+		answers int
+	}{{20 * time.Second, 19}, {30 * time.Second, 1}, {5 * time.Minute, 0}} {
+		withRecorded(t, seawall.Config{}, func(t *testing.T, p recorded) {
+			began := time.Now()
+			for range 30 {
+				p.calls(1, errWithPassword)
+				time.Sleep(c.gap)
+				p.calls(c.answers, nil)
+			}
+			time.Sleep(10 * time.Minute)
+			require.Len(t, p.Incidents(), 1, c.gap)
+			in := p.Incidents()[0]
+			assert.WithinDuration(t, began, in.Began, 0)
+			assert.WithinDuration(t, began.Add(29*c.gap), in.Ended, 0)
+			assert.EqualValues(t, 30, in.Failed)
+		})
+	}
+}
+
+func TestKillSwitchIsNotDatedFromAnEarlierFailure(t *testing.T) {
+	withRecorded(t, seawall.Config{}, func(t *testing.T, p recorded) {
+		p.calls(1, errWithPassword)
+		time.Sleep(time.Minute)
+		p.Disable("move")
+		assert.WithinDuration(t, time.Now(), p.Incidents()[0].Began, 0)
+		assert.Zero(t, p.Incidents()[0].Failed)
 	})
 }
 
