@@ -33,6 +33,7 @@ func failTimes(p *seawall.Pipeline, n int) {
 }
 
 func TestTellsWhatHappenedBeforeItWasOpened(t *testing.T) {
+	t.Parallel()
 	pipelines := registryOf(t, "accounts", "billing")
 	require.NoError(t, pipelines.Apply(map[string]seawall.Config{
 		"billing": {Breaker: &breaker.Config{ConsecutiveFailures: 5, OpenFor: time.Hour}},
@@ -64,6 +65,7 @@ func TestTellsWhatHappenedBeforeItWasOpened(t *testing.T) {
 	b.screenshot("incidents-phone")
 }
 
+// This one runs alone, since the gap soon moves on from where it looks.
 func TestDrawsAGapWhereNobodyLooked(t *testing.T) {
 	pipelines := seawall.NewRegistry()
 	require.NoError(t, pipelines.Apply(map[string]seawall.Config{"billing": {}}))
@@ -80,6 +82,7 @@ func TestDrawsAGapWhereNobodyLooked(t *testing.T) {
 }
 
 func TestObservingBreakerShowsFailuresAndNoRefusals(t *testing.T) {
+	t.Parallel()
 	pipelines := seawall.NewRegistry()
 	require.NoError(t, pipelines.Apply(map[string]seawall.Config{
 		"billing": {Retry: &retry.Config{BaseDelay: time.Millisecond}, Breaker: &breaker.Config{ObserveOnly: true}},
@@ -94,6 +97,7 @@ func TestObservingBreakerShowsFailuresAndNoRefusals(t *testing.T) {
 }
 
 func TestShowsARefusedFileWithItsLine(t *testing.T) {
+	t.Parallel()
 	path, pipelines := filepath.Join(t.TempDir(), "seawall.yaml"), seawall.NewRegistry()
 	save := func(settings string) {
 		require.NoError(t, os.WriteFile(path, []byte("pipelines:\n  billing:\n    "+settings+"\n"), 0o600))
@@ -118,6 +122,7 @@ func TestShowsARefusedFileWithItsLine(t *testing.T) {
 }
 
 func TestShowsARealFleetAndTheLossOfItsRedis(t *testing.T) {
+	t.Parallel()
 	program := need(t, "redis-server")
 	logging.Disable()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

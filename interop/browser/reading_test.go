@@ -9,6 +9,7 @@ import (
 )
 
 func TestFilterSearchesThePausedData(t *testing.T) {
+	t.Parallel()
 	pipelines := registryOf(t, numbered(60)...)
 	b := open(t, pipelines)
 	b.do(chromedp.Click(chromedp.CSS("#pause")))
@@ -26,6 +27,7 @@ func TestFilterSearchesThePausedData(t *testing.T) {
 }
 
 func TestWarningStaysInViewOnAPhoneAndMovesNoRow(t *testing.T) {
+	t.Parallel()
 	b := open(t, registryOf(t, numbered(40)...))
 	b.do(chromedp.EmulateViewport(375, 700, chromedp.EmulateMobile))
 	const rowTop = `document.querySelector(".row:nth-child(20)").getBoundingClientRect().top`
@@ -42,6 +44,7 @@ func TestWarningStaysInViewOnAPhoneAndMovesNoRow(t *testing.T) {
 }
 
 func TestRowsKeepStillWhileTheyAreRead(t *testing.T) {
+	t.Parallel()
 	for name, read := range map[string]func(*tab){
 		"filtered": func(b *tab) { b.search("t"); b.until(`location.search === "?q=t"`); b.refreshed() },
 		"open":     func(b *tab) { evaluate[bool](b, `document.querySelector(".row:nth-child(5)").open = true`) },
@@ -50,6 +53,7 @@ func TestRowsKeepStillWhileTheyAreRead(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			names := numbered(30)
 			pipelines := registryOf(t, names...)
 			b := open(t, pipelines)
@@ -74,6 +78,7 @@ func TestRowsKeepStillWhileTheyAreRead(t *testing.T) {
 }
 
 func TestAddressKeepsTheOpenRow(t *testing.T) {
+	t.Parallel()
 	const last = "z&open=x #1"
 	pipelines := registryOf(t, append(numbered(60), last)...)
 	b := open(t, pipelines)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestListsTheMembersOfAReplicaSet(t *testing.T) {
+	t.Parallel()
 	pipelines := registryOf(t, "search")
 	search := get(t, pipelines, "search")
 	set, err := replica.NewSet([]string{"https://a.test", "https://app:hunter2@b.test", "<b>c</b>"},

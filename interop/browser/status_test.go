@@ -74,6 +74,7 @@ func everyHealth(t *testing.T) *seawall.Registry {
 }
 
 func TestBreakerOpensAndClosesWithNoReload(t *testing.T) {
+	t.Parallel()
 	pipelines := registryOf(t, "accounts", "billing")
 	drive(t, get(t, pipelines, "accounts"))
 	failing := drive(t, get(t, pipelines, "billing"))
@@ -105,6 +106,7 @@ func TestBreakerOpensAndClosesWithNoReload(t *testing.T) {
 }
 
 func TestFitsAPhone(t *testing.T) {
+	t.Parallel()
 	b := open(t, everyHealth(t))
 	b.shows("h1", "1 down, 1 degraded")
 	b.do(chromedp.EmulateViewport(375, 700, chromedp.EmulateMobile, chromedp.EmulateScale(2)))
@@ -135,6 +137,7 @@ const colours = `(() => {
 })()`
 
 func TestIsLegibleInLightAndDark(t *testing.T) {
+	t.Parallel()
 	b := open(t, everyHealth(t))
 	b.shows("h1", "1 down, 1 degraded")
 	b.openEveryRow()
@@ -153,6 +156,7 @@ func TestIsLegibleInLightAndDark(t *testing.T) {
 }
 
 func TestWorksByKeyboard(t *testing.T) {
+	t.Parallel()
 	pipelines := registryOf(t, "accounts", "billing", "catalog")
 	b := open(t, pipelines)
 	b.do(chromedp.KeyEvent(kb.Tab + kb.Enter))
@@ -182,6 +186,7 @@ func TestWorksByKeyboard(t *testing.T) {
 }
 
 func TestNamesStayText(t *testing.T) {
+	t.Parallel()
 	const markup = `</script><img src="data:," onload="window.ran = true"><b>&amp;`
 	names := []string{markup, "__proto__", "{{nonce}}", "a&format=xml #1", "\u202egnillib", "支付 🌊", strings.Repeat("w", 512)}
 	pipelines := registryOf(t, names...)
@@ -200,6 +205,7 @@ func TestNamesStayText(t *testing.T) {
 }
 
 func TestSaysWhenItOrItsInstanceIsOutOfTouch(t *testing.T) {
+	t.Parallel()
 	pipelines := seawall.NewRegistry()
 	b := open(t, pipelines)
 	b.shows("h1", "No Pipelines")
@@ -231,6 +237,7 @@ func numbered(n int) []string {
 // The page stays quick because its size does not depend on the Registry's.
 // BenchmarkRefresh has the times.
 func TestDrawsOnlyTheWorstOfAThousandPipelines(t *testing.T) {
+	t.Parallel()
 	const n = 1000
 	names := numbered(n)
 	pipelines := registryOf(t, names...)

@@ -23,7 +23,7 @@ import (
 	"github.com/seawall-go/seawall/seawallhttp"
 )
 
-// A tab is a browser with the status page open. Its test fails if anything
+// A tab is a window with the status page open. Its test fails if anything
 // reaches the console.
 type tab struct {
 	t   testing.TB
@@ -44,9 +44,29 @@ func need(t testing.TB, program string) string {
 	return path
 }
 
+// startBrowser starts the one Chromium in which each test has a window.
+var startBrowser = sync.OnceValues(func() (ctx context.Context, _ error) {
+	ctx, quitBrowser = chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath("chromium"), chromedp.DisableGPU, chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+	)...)
+	ctx, _ = chromedp.NewContext(ctx)
+	return ctx, chromedp.Do(ctx)
+})
+
+var quitBrowser = func() {}
+
+func TestMain(m *testing.M) {
+	m.Run()
+	quitBrowser()
+}
+
 func open(t testing.TB, pipelines *seawall.Registry) *tab {
 	t.Helper()
-	chromium := need(t, "chromium")
+	need(t, "chromium")
+	browser, err := startBrowser()
+	require.NoError(t, err)
 	b, page, mux := &tab{t: t}, seawallhttp.StatusPage(pipelines), http.NewServeMux()
 	mux.HandleFunc("/debug/seawall/", func(w http.ResponseWriter, r *http.Request) {
 		if b.serverIsDown.Load() {
@@ -60,14 +80,8 @@ func open(t testing.TB, pipelines *seawall.Registry) *tab {
 	t.Cleanup(server.Close)
 	b.url = server.URL + "/debug/seawall/"
 
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(browser, 5*time.Minute)
 	t.Cleanup(cancel)
-	ctx, quit := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.Flag("disable-quic", true),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-	)...)
-	t.Cleanup(quit)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	b.ctx = ctx
 
@@ -82,6 +96,9 @@ func open(t testing.TB, pipelines *seawall.Registry) *tab {
 	})
 	t.Cleanup(func() { closeTab(); listener.Wait() })
 
+	// Otherwise only the newest window has the keyboard.
+	_, err = chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
+	require.NoError(t, err)
 	b.do(chromedp.EmulateViewport(1200, 800), chromedp.Navigate(b.url))
 	b.until(`document.querySelector("#clock").textContent`)
 	return b
