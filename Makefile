@@ -19,8 +19,10 @@ each = @set -e; for module in $(1); do echo "== $$module" >&2; (cd $$module && $
 # absent prints a note if a program is missing, since go test hides a test that skips.
 absent = @command -v $(1) >/dev/null || echo "note: $(1) is not on PATH, so $(2)"
 
+# Simulations are ten times slower under -race, so all but one run without it.
 test:
-	$(call each,$(MODULES),go test $(RACE) ./...)
+	$(call each,$(filter-out ./examples/rehearse,$(MODULES)),go test $(RACE) ./...)
+	$(call each,./seawalltest ./examples/rehearse,go test .)
 	$(if $(RACE),,@echo 'note: cgo is off, so the tests ran without the race detector')
 	$(call absent,redis-server,the fleet was tested on miniredis; the tests that need a real server were skipped)
 	$(call absent,prometheus,the test that scrapes examples/operate was skipped)
