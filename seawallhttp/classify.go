@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -106,7 +107,11 @@ func Attempts(resp *http.Response) int {
 // loses the URL's query and password from its text.
 func Check(resp *http.Response, err error) (*http.Response, error) {
 	if err != nil {
-		return nil, scrub(err, nil)
+		// An error comes with a response if the client would not follow its redirect.
+		if err = scrub(err, nil); resp != nil && followsWrite(&http.Request{Response: resp}) {
+			err = sent.MarkInWords(err)
+		}
+		return nil, err
 	}
 	err = Classify(resp, nil)
 	if v := verdictOn(resp); v != nil {

@@ -241,3 +241,19 @@ func TestRequestsThatPrepareMakesAreNotTakenForTheCall(t *testing.T) {
 		assert.Equal(t, 201, statusOf(t, transport, post(t, s.url)))
 	})
 }
+
+func TestWriteWhoseRedirectIsNotFollowedIsNotRepeatedFurtherOut(t *testing.T) {
+	for method, want := range map[string]int{"POST": 1, "GET": 3} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, answering(303, "Location", "/again"))
+			client, calls := &http.Client{Transport: s.through(patient(t))}, 0
+			err := patient(t).Run(t.Context(), func(ctx context.Context) error {
+				calls++
+				_, err := seawallhttp.Check(client.Do(request(ctx, method, s.url, nil)))
+				return err
+			})
+			require.ErrorContains(t, err, "stopped after 10 redirects")
+			assert.Equal(t, want, calls, method)
+		})
+	}
+}
