@@ -11,6 +11,7 @@ import (
 	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/internal/refusals"
 	"github.com/seawall-go/seawall/internal/steps"
+	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 )
@@ -47,6 +48,7 @@ type call struct {
 	schedule  steps.Schedule
 	wait      time.Duration // Before the next attempt.
 	spent     time.Duration // Of the total timeout, by a call that waits.
+	lastTurn  *waiting.Turn // Of such a call's latest attempt.
 }
 
 // begin checks the arguments, applies the options and starts the total timeout.

@@ -1,6 +1,7 @@
 package seawall
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -42,13 +43,19 @@ func (c *call) admitWaiting(ctx context.Context, a *attempt, number int) (admitt
 
 // waitForGates asks the gates at each of the call's turns, as long as until lasts.
 func (c *call) waitForGates(ctx, until context.Context, a *attempt, number int) (admitted bool) {
-	p, since := c.pipeline, clock.Now()
+	p := c.pipeline
 	p.waiters.Add(1)
 	defer p.waiters.Add(-1)
 
-	var last waiting.Refusal
-	turn := p.queue.NewTurn(number)
-	for turn.Join(); turn.Wait(until); {
+	place := p.queue.NewPlace(steps.KeyOf(ctx))
+	defer place.Leave()
+	last, hasLine := place.Line()
+	turn, goesOn := p.queue.NewTurn(number, c.lastTurn), !hasLine || place.WaitForFront(until, last)
+	if goesOn {
+		turn.Join()
+	}
+	var since clock.Instant // When it first waited aside.
+	for goesOn && turn.Wait(until) {
 		if c.askOnTurn(ctx, a, number, turn) {
 			return true
 		}
@@ -64,9 +71,18 @@ func (c *call) waitForGates(ctx, until context.Context, a *attempt, number int) 
 			turn.Refused(last)
 			continue
 		}
-		// One tenant's limit must not hold up the others, so this call waits by itself.
+		// One tenant's limit must not hold up the others, so this call waits aside.
 		turn.Leave()
-		if !clock.Sleep(until, last.Lasts+time.Millisecond+rand.N(min(clock.Latency(since)/16, time.Second)+1)) {
+		refusedAt, lasts := clock.Now(), last.Lasts
+		if errors.Is(a.err, steps.ErrKeyLimited) {
+			lasts = min(lasts, waiting.MaxPoll) // An Update may end it sooner.
+			if !place.WaitForFront(until, last) {
+				break
+			}
+		}
+		since = cmp.Or(since, clock.Now())
+		spread := rand.N(min(clock.Latency(since)/16, time.Second) + 1)
+		if !clock.Sleep(until, max(lasts-clock.Now().Sub(refusedAt), 0)+time.Millisecond+spread) {
 			break
 		}
 		turn.Join()
@@ -93,8 +109,8 @@ func (c *call) askOnTurn(ctx context.Context, a *attempt, number int, turn *wait
 	c.plan, *a = c.pipeline.plan.Load(), attempt{} // An Update may be what ends the wait.
 	admitted, returned = c.askGates(ctx, a, number, clock.Now()), true
 	if admitted {
-		turn.Admitted()
-		a.turn = turn
+		turn.Admitted(c.attemptTimeout > 0 || c.totalTimeout > 0 || c.adaptiveTimeout != nil)
+		a.turn, c.lastTurn = turn, turn
 	}
 	return admitted
 }

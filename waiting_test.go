@@ -313,3 +313,47 @@ func TestAKeyThatWaitsHoldsUpNoOther(t *testing.T) {
 		assert.Zero(t, noisy())
 	})
 }
+
+func TestSmallCostsDoNotStarveALargeOne(t *testing.T) {
+	for name, limit := range map[string]ratelimit.Config{"Rate": {Rate: 100}, "KeyRate": {KeyRate: 100}} {
+		inVirtualTime(t, name, func(t *testing.T, waits context.Context) {
+			s := newSubject(t, seawall.Config{RateLimit: &limit})
+			small := workOff(20, 600, func(int) error { return s.run(ratelimit.WithCost(waits, 5), fake.After(50*ms, nil)) })
+			time.Sleep(5 * time.Second)
+			ctx, cancel := context.WithTimeout(waits, 5*time.Second)
+			defer cancel()
+			assert.NoError(t, s.run(ratelimit.WithCost(ctx, 80), fake.Succeed))
+			assert.Zero(t, small())
+		})
+	}
+}
+
+func TestCallsThatWaitForAKeyNoticeAnUpdateOrTheirDeadline(t *testing.T) {
+	inVirtualTime(t, "one a day", func(t *testing.T, waits context.Context) {
+		s := newSubject(t, seawall.Config{RateLimit: &ratelimit.Config{KeyRate: 1e-5}})
+		batch := workOff(5, 5, func(int) error { return s.run(waits, fake.Succeed) })
+		time.Sleep(time.Minute)
+		ctx, cancel := context.WithTimeout(waits, time.Second)
+		defer cancel()
+		err := s.run(ctx, fake.Succeed)
+		require.ErrorIs(t, err, ratelimit.ErrLimited)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+
+		start := time.Now()
+		require.NoError(t, s.Update(seawall.Config{}))
+		assert.Zero(t, batch())
+		assert.Less(t, time.Since(start), 2*time.Second)
+	})
+}
+
+func TestCallsThatNeverEndDoNotHoldUpTheRest(t *testing.T) {
+	inVirtualTime(t, "no timeout", func(t *testing.T, waits context.Context) {
+		s := newSubject(t, seawall.Config{})
+		ctx, cancel := context.WithTimeout(waits, 3*time.Minute)
+		watchers := workOff(20, 20, func(int) error { return s.run(ctx, fake.Hang) })
+		time.Sleep(time.Second)
+		assert.NoError(t, s.run(ctx, fake.Succeed))
+		cancel()
+		watchers()
+	})
+}

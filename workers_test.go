@@ -94,6 +94,85 @@ func TestAConsumerThatAllowsFiveDeliveriesLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAConsumerThatPausesInReadyLosesNothing(t *testing.T) {
+	for name, cfg := range withAndWithoutABreaker {
+		inVirtualTime(t, name, func(t *testing.T, waits context.Context) {
+			s, server := newSubject(t, cfg()), newWorkerPool(1000, always(20*ms))
+			var mu sync.Mutex
+			deliveries, lost := make([]int, 1000), 0 // Of each message in the broker. The last is next.
+			batch := workOff(10, 10, func(int) error {
+				for s.Ready(waits) == nil {
+					mu.Lock()
+					left := len(deliveries) - 1
+					if left < 0 {
+						mu.Unlock()
+						break
+					}
+					delivered := deliveries[left] + 1
+					deliveries = deliveries[:left]
+					mu.Unlock()
+
+					err := s.run(waits, server.call)
+					mu.Lock()
+					if err != nil && delivered == 5 {
+						lost++
+					} else if err != nil {
+						deliveries = append(deliveries, delivered)
+					}
+					mu.Unlock()
+				}
+				return nil
+			})
+			time.Sleep(time.Second)
+			server.outage(time.Hour)
+			batch()
+			assert.Zero(t, lost)
+			assert.Empty(t, deliveries)
+		})
+	}
+}
+
+func TestItemsThatAlwaysFailAreNotTakenForAnOutage(t *testing.T) {
+	const oneIn = 5
+	inVirtualTime(t, "one in five", func(t *testing.T, waits context.Context) {
+		s, server, start := newSubject(t, seawall.Defaults()), newWorkerPool(1000, always(100*ms)), time.Now()
+		do := func(ctx context.Context, item int) error {
+			if err := server.call(ctx); err != nil || item%oneIn != 0 {
+				return err
+			}
+			return fake.ErrDown
+		}
+		lost := workOff(50, 3000, func(item int) error {
+			return s.run(waits, func(ctx context.Context) error { return do(ctx, item) })
+		})()
+		assert.Equal(t, 3000/oneIn, lost)
+		assert.Less(t, time.Since(start), time.Minute, "50 workers")
+
+		start = time.Now()
+		var batch *seawall.BatchError[int]
+		require.ErrorAs(t, seawall.Each(waits, newSubject(t, seawall.Defaults()).Pipeline, numbers(3000), do, seawall.Batch[int]{}), &batch)
+		assert.Equal(t, 3000/oneIn, batch.Failed)
+		assert.Less(t, time.Since(start), 30*time.Minute, "Each")
+	})
+}
+
+func TestWaitersPauseForAQuotaToRefill(t *testing.T) {
+	inVirtualTime(t, "ten a second", func(t *testing.T, waits context.Context) {
+		quota, err := ratelimit.New(ratelimit.Config{Rate: 10})
+		require.NoError(t, err)
+		s := newSubject(t, seawall.Defaults())
+		lost := workOff(50, 1000, func(int) error {
+			return s.run(waits, func(ctx context.Context) error {
+				if _, err := quota.Acquire(ctx); err != nil {
+					return fake.After(10*ms, fake.ErrDown)(ctx)
+				}
+				return fake.After(40*ms, nil)(ctx)
+			})
+		})()
+		assert.Less(t, lost, 350)
+	})
+}
+
 func TestWaitersResumeWhenAnotherCallerFindsTheDependencyWell(t *testing.T) {
 	inVirtualTime(t, "no breaker", func(t *testing.T, waits context.Context) {
 		s, server := newSubject(t, withAndWithoutABreaker["no breaker"]()), newWorkerPool(10, always(ms))

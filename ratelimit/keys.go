@@ -7,15 +7,14 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/steps"
 )
-
-type contextKey struct{}
 
 // WithKey returns a context whose calls count against key's own limit, such as
 // a tenant's. Calls without a key share the limit of the empty key. A Limiter
 // without a KeyRate ignores it.
 func WithKey(ctx context.Context, key string) context.Context {
-	return context.WithValue(ctx, contextKey{}, key)
+	return context.WithValue(ctx, steps.RateKey{}, key)
 }
 
 // A keyTable holds a bucket for each key. It forgets only a full bucket, which
@@ -37,8 +36,7 @@ type keyEntry struct {
 }
 
 func (t *keyTable) hashOf(ctx context.Context) uint64 {
-	key, _ := ctx.Value(contextKey{}).(string)
-	return maphash.String(t.seed, key)
+	return maphash.String(t.seed, steps.KeyOf(ctx))
 }
 
 // find returns the key's bucket. If there is no room for one, it returns nil

@@ -81,6 +81,15 @@ func (f Flags) If(set bool) Flags {
 // ErrKeyLimited matches a rate limit's refusal that concerns only the call's key.
 var ErrKeyLimited = errors.New("for this key")
 
+// RateKey is the context key of ratelimit.WithKey.
+type RateKey struct{}
+
+// KeyOf returns the key given to ratelimit.WithKey, or the empty one.
+func KeyOf(ctx context.Context) string {
+	key, _ := ctx.Value(RateKey{}).(string)
+	return key
+}
+
 // Alone returns the Request of a call to a policy that is in no Pipeline.
 func Alone() Request { return Request{Wait: clock.Forever} }
 

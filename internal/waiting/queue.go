@@ -19,6 +19,11 @@ const (
 	MaxPoll = 250 * time.Millisecond
 	// After so long without a call, what was learned is out of date.
 	forgetAfter = 2 * time.Minute
+	// Attempts with no timeout may never end, so a full window of them grows this often.
+	stallAfter = 10 * time.Second
+	// So many messages share the probes of an outage. If consumers took one at a time,
+	// a broker would hand out the same one until its deliveries were used up.
+	probesShared = 10
 )
 
 // A Queue holds the waiting calls of one Pipeline. The zero Queue is ready to use.
@@ -32,6 +37,8 @@ type Queue struct {
 	running  int // Turns that have not ended.
 	lastUsed clock.Instant
 	timer    *time.Timer
+	stallAt  clock.Instant // Zero if the latest attempt has a timeout.
+	lines    map[string]*line
 
 	// Once a gate has refused, only one call at a time asks, and not before askAt.
 	refused  bool
@@ -45,7 +52,12 @@ type Queue struct {
 	probing       bool
 	probeAt       clock.Instant
 	seenSuccesses uint64
+	readyCount    int // Consumers that have asked since lastReady.
 	lastReady     clock.Instant
+	lastDown      clock.Instant
+
+	recent     *successes // Since the dependency was last down.
+	lastFailed bool
 }
 
 // A Turn is one attempt's place in a Queue.
@@ -56,11 +68,19 @@ type Turn struct {
 	come    chan struct{}
 	round   uint32
 	isProbe bool
+
+	start   clock.Instant
+	failure failure // The last of this call that counted against the dependency.
 }
 
-// NewTurn returns the Turn of an attempt, whose number counts from 1.
-func (q *Queue) NewTurn(attempt int) *Turn {
-	return &Turn{queue: q, list: &q.lists[min(attempt, len(q.lists))-1], come: make(chan struct{}, 1)}
+// NewTurn returns the Turn of an attempt, whose number counts from 1. previous is
+// the Turn of the call's attempt before it, or nil.
+func (q *Queue) NewTurn(attempt int, previous *Turn) *Turn {
+	t := &Turn{queue: q, list: &q.lists[min(attempt, len(q.lists))-1], come: make(chan struct{}, 1)}
+	if previous != nil {
+		t.failure = previous.failure
+	}
+	return t
 }
 
 // Join puts t at the back of its queue.
@@ -70,7 +90,7 @@ func (t *Turn) Join() {
 	defer q.mu.Unlock()
 	now := clock.Now()
 	if q.lastUsed == 0 || q.running == 0 && q.length() == 0 && now.Sub(q.lastUsed) > forgetAfter {
-		q.window = newWindow(q.window.round.number + 1)
+		q.window, q.recent = newWindow(q.window.round.number+1), new(successes)
 	}
 	q.lastUsed = now
 	t.place = t.list.PushBack(t)
@@ -105,8 +125,11 @@ func (t *Turn) Leave() {
 }
 
 // Admitted reports that the attempt starts. Done must follow.
-func (t *Turn) Admitted() {
-	t.change(func(q *Queue, _ clock.Instant) {
+func (t *Turn) Admitted(hasTimeout bool) {
+	t.change(func(q *Queue, now clock.Instant) {
+		if q.stallAt = 0; !hasTimeout {
+			q.stallAt = now.Add(stallAfter)
+		}
 		q.asking--
 		q.lastPoll, q.refusal = 0, Refusal{}
 		q.refused = q.refused && q.length() > 0
@@ -144,54 +167,27 @@ func (t *Turn) Refused(r Refusal) {
 	})
 }
 
-// Done reports how an admitted attempt answered or ended.
-func (t *Turn) Done(result policy.Result) {
-	t.change(func(q *Queue, now clock.Instant) {
-		t.end()
-		q.askAt = 0 // It may have freed a slot of a bulkhead.
-		switch w := &q.window; {
-		case result.Outcome.IsSuccess() && w.isDown() && !t.isProbe:
-			q.seenSuccesses = q.Successes.Load() // It began before the outage, and proves nothing.
-		case result.Outcome.IsSuccess():
-			w.succeeded(t.round, result)
-		case result.Outcome.IsFailure() || result.Outcome == policy.Refused:
-			if w.streak == 0 {
-				q.failingSince = now
-			}
-			if w.failed(t.round, q.running); w.isDown() {
-				q.probeAt, q.seenSuccesses = now.Add(probeInterval(now.Sub(q.failingSince))), q.Successes.Load()
-			}
-		}
-	})
-}
-
-// probeInterval grows with the outage, because each probe uses up an attempt of
-// some call.
-func probeInterval(outage time.Duration) time.Duration {
-	if outage < 2*time.Minute {
-		return min(max(outage, 100*time.Millisecond), 3*time.Second)
-	}
-	return min(outage/10, time.Minute)
-}
-
 // MayTake reports whether a consumer should take more work, given that the gates
-// would admit it. While only a probe is wanted, it says yes to one consumer a second.
+// would admit it. While only a probe is wanted, it says yes to one consumer a second,
+// and if waiters have found the dependency down, to a few more with it.
 func (q *Queue) MayTake(onlyProbes bool) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	now := clock.Now()
-	if q.lastUsed != 0 && q.isDown() {
-		if q.lastUsed, onlyProbes = now, true; q.probing || now < q.probeAt {
+	now, isDown := clock.Now(), q.lastUsed != 0 && q.isDown()
+	if !isDown && !onlyProbes {
+		return true
+	}
+	if now.Sub(q.lastReady) >= time.Second {
+		if isDown {
+			q.lastUsed = now
+		}
+		if isDown && (q.probing || now < q.probeAt) {
 			return false
 		}
+		q.lastReady, q.readyCount = now, 0
 	}
-	if onlyProbes {
-		if now.Sub(q.lastReady) < time.Second {
-			return false
-		}
-		q.lastReady = now
-	}
-	return true
+	q.readyCount++
+	return q.readyCount == 1 || isDown && q.readyCount <= probesShared
 }
 
 func (t *Turn) change(f func(*Queue, clock.Instant)) {
@@ -215,7 +211,7 @@ func (q *Queue) length() int { return q.lists[0].Len() + q.lists[1].Len() + q.li
 // have more to spare.
 func (q *Queue) nextList() *list.List {
 	first, second, later := &q.lists[0], &q.lists[1], &q.lists[2]
-	switch mayFail := q.window.streak > 0 || q.window.round.grows; {
+	switch mayFail := q.lastFailed || q.window.round.grows; {
 	case mayFail && first.Len() > 0:
 		return first
 	case second.Len() > 0:
@@ -242,8 +238,13 @@ func (q *Queue) serve(now clock.Instant) {
 		case isDown && (q.probing || now < q.probeAt):
 			q.wakeAt(now, q.probeAt)
 			return
+		case !isDown && q.running >= q.window.size && q.stallAt != 0 && now >= q.stallAt:
+			q.window.size, q.stallAt = q.running+1, now.Add(stallAfter)
+			continue
 		case !isDown && q.running >= q.window.size:
-			q.window.round.wasFull = true
+			if q.window.round.wasFull = true; q.stallAt != 0 {
+				q.wakeAt(now, q.stallAt)
+			}
 			return
 		case q.refused && q.asking > 0:
 			return
@@ -253,7 +254,7 @@ func (q *Queue) serve(now clock.Instant) {
 		}
 		next := q.nextList()
 		t := next.Remove(next.Front()).(*Turn)
-		t.place, t.round, t.isProbe = nil, q.window.round.number, isDown
+		t.place, t.round, t.isProbe, t.start = nil, q.window.round.number, isDown, now
 		q.running, q.asking, q.probing = q.running+1, q.asking+1, q.probing || isDown
 		t.come <- struct{}{}
 	}
