@@ -1,10 +1,10 @@
 package bulkhead
 
 import (
-	"math"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/steps"
 )
 
 const (
@@ -70,6 +70,7 @@ type round struct {
 	began              clock.Instant
 	attempts, timeouts int
 	sum                time.Duration
+	wentAhead          bool
 }
 
 // observe takes in an attempt that the baseline could not pass over. It needs mu.
@@ -100,7 +101,9 @@ func (b *Bulkhead) observe(s sample) {
 	if s.answered {
 		l.hangUps = max(l.hangUps-1, 0)
 	}
-	l.proved = l.proved || d.timeoutsProveOverload(s, b.baseline.gap.Get())
+	// Where cores are shared, a few slow answers still come between the timeouts.
+	mostTimeOut := d.excess >= provingExcess && s.end.Sub(l.began) >= steps.Blip
+	l.proved = l.proved || mostTimeOut || d.timeoutsProveOverload(s, b.baseline.gap.Get())
 	if l.window < 1 {
 		// A third of the timeout is a pause that a lone caller waits out.
 		longest := max(min(pauseGaps*b.baseline.gap.Get(), longestPause), b.baseline.timeout()/3)
@@ -148,28 +151,36 @@ func (b *Bulkhead) steer(s sample) {
 	if !s.answered {
 		r.timeouts++
 	}
-	if float64(r.attempts) < min(l.window/2, s.inFlight/2, mostPerRound) {
+	// If calls went ahead, the round does not show what the limit would do.
+	held, size := l.proved || l.rounds == 0 && l.wasCut || !r.wentAhead, min(s.inFlight/2, mostPerRound)
+	if held {
+		size = min(size, l.window/2)
+	}
+	if float64(r.attempts) < size {
 		return
 	}
 	latency, target := r.sum/time.Duration(r.attempts), b.baseline.target()
 	timedOut := 2*r.timeouts > r.attempts
-	if !timedOut {
-		l.judgeCut(latency, target)
+	if !timedOut && (held || b.detector.excess < provingExcess) {
+		l.judgeCut(latency, target, held)
 	}
 	switch {
 	case timedOut:
-		l.window *= deepCut
+		if held {
+			l.window *= deepCut
+		}
 	case latency > target && b.baseline.isServer.Load() && b.steerServer(latency, target):
 	case l.doubt >= vainAnswers:
 		b.baseline.mean.Set(latency)
 		b.enter(Unlimited, "less load did not lower the latency, so it is the new baseline")
+	case latency > target && !held:
 	case latency > target:
 		l.window *= min(max(float64(target)/float64(latency), deepCut), leastCut)
 	case !l.proved && (l.reason == reasonTimeouts || b.baseline.isQuick(latency)):
 		b.enter(Unlimited, "answers came in time, so there was no queue")
 	case b.queued.Load() > 0 || l.window < 2*s.inFlight:
 		room := min(float64(target-latency)/float64(max(target-b.baseline.mean.Get(), 1)), 1)
-		l.window, l.idle = l.window*(1+growth*math.Pow(room, 3))+step*l.usual, 0
+		l.window, l.idle = l.window*(1+growth*room*room*room)+step*l.usual, 0
 	default:
 		if l.idle++; l.idle >= idleRounds {
 			b.enter(Unlimited, "the limit is no longer needed")
@@ -180,13 +191,15 @@ func (b *Bulkhead) steer(s sample) {
 }
 
 // judgeCut tells a queue, which less load shortens, from a dependency that has only become slower.
-func (l *limiter) judgeCut(latency, target time.Duration) {
-	fell := l.wasCut && latency < scale(l.latency, fallen)
+func (l *limiter) judgeCut(latency, target time.Duration, held bool) {
+	fell := held && l.wasCut && latency < scale(l.latency, fallen)
 	l.proved = l.proved || fell
 
 	// A small client's round says little: it is noisy, and other clients can hide its cut.
 	weight := max(vainAnswers/vainRounds, float64(l.round.attempts), l.usual/3)
-	if l.metTarget {
+	if !held {
+		weight = vainAnswers / vainRounds
+	} else if l.metTarget {
 		weight = min(weight, 2*vainAnswers/vainRounds)
 	}
 	switch isDeep := l.window < l.usual*deepest; {

@@ -66,11 +66,13 @@ func (b *Bulkhead) review(cfg *Config, priority policy.Priority, left time.Durat
 		maxQueue = b.shortQueue()
 	}
 	// A call waits for as long as it could have at the dependency. While overload is
-	// in doubt, it waits too little to notice, and keeps ample time for its answer.
+	// in doubt it keeps ample time for its answer, and in the first round it waits too little to notice.
 	patience, needs := max(timeout-l.latency, timeout/2), min(l.latency, b.baseline.target())
 	switch {
 	case !l.proved:
-		patience, needs = l.latency/3, 2*l.latency
+		if needs = 2 * l.latency; l.rounds == 0 {
+			patience = l.latency / 3
+		}
 		left = min(left, cmp.Or(time.Duration(b.baseline.patience.Load()), left))
 	case l.latency >= timeout: // It may be a stall, which retries would outlast.
 		patience = timeout
@@ -103,6 +105,7 @@ func (b *Bulkhead) goAhead(cfg *Config) bool {
 	defer b.unlock()
 	if b.config.Load().isAdaptive() && (b.limiter.state == Unlimited || !b.limiter.proved) {
 		b.running.Add(1)
+		b.limiter.round.wentAhead = true
 		return true
 	}
 	b.shed(cfg, "a call waited in vain")

@@ -13,6 +13,8 @@ const (
 	// The baseline remembers this long, or this many answers if those take longer.
 	// With a shorter memory, a queue that grew slowly would pass for normal.
 	memory, leastMemory = 2 * time.Minute, 32
+	// A process may start into an overload, so even its first baseline remembers this long.
+	firstMemory = 10 * time.Second
 
 	// The target is the baseline plus this share of the way to the timeout, or plus
 	// targetBaselines of it if that is less, but enough that a caller could notice.
@@ -100,11 +102,8 @@ func (b *baseline) noteAnswer(start clock.Instant, took time.Duration, isLimited
 	case mean == 0:
 		b.mean.Add(took, 1)
 	case isOrdinary:
-		gap, least := max(b.gap.Get(), 1), int64(0)
-		if b.isServer.Load() {
-			least = int64(firstMemory / gap)
-		}
-		b.mean.Settle(min(took, 3*mean), least, max(leastMemory, int64(memory/gap)))
+		gap := max(b.gap.Get(), 1)
+		b.mean.Settle(min(took, 3*mean), int64(firstMemory/gap), max(leastMemory, int64(memory/gap)))
 	case isLimited && took < mean/2: // The baseline was learned from a queue.
 		b.mean.Set(mean + (took-mean)/4)
 	}

@@ -13,6 +13,7 @@ const (
 	// times the timeouts for each answer that were no sign of a queue.
 	leastTimedOutCalls, callsPerShare = 2, 30
 	provingTimeouts                   = 3
+	provingExcess                     = 16
 	// At this many times the usual traffic, proof takes up to silentGaps of the usual gaps between answers.
 	extraTraffic, silentGaps = 4, 8
 
@@ -32,6 +33,9 @@ type detector struct {
 	oneAfterAnother      bool // They were not all in flight together, as in a stall.
 	// excused counts the timeouts that a quick answer overtook or followed, outside an overload.
 	excused float64
+	// excess is how many more timeouts than slow answers there were, since the quick answer at excessFrom.
+	excess     int
+	excessFrom clock.Instant
 }
 
 // noteTimeout reports whether a quick answer has ended a run of timeouts.
@@ -43,8 +47,16 @@ func (d *detector) noteTimeout(s sample, base *baseline, isOverloaded bool) (end
 		}
 		d.timeouts, d.calls, d.oneAfterAnother = 0, 0, false
 	}
-	if !s.answered && s.start <= quickFrom {
+	if d.excessFrom != quickFrom {
+		d.excess, d.excessFrom = 0, quickFrom
+	}
+	switch {
+	case s.answered:
+		d.excess = max(d.excess-1, 0)
+	case s.start <= quickFrom:
 		d.excused++
+	default:
+		d.excess = min(d.excess+1, 2*provingExcess)
 	}
 	if s.answered || s.start <= answeredFrom {
 		return endedQuickly

@@ -27,17 +27,15 @@ type waiter struct {
 	told     atomic.Bool
 }
 
-// await reports whether the waiter was told, or ctx ended, within d.
-func (w *waiter) await(ctx context.Context, d time.Duration) bool {
+// await returns once the waiter is told, ctx ends or d has passed.
+func (w *waiter) await(ctx context.Context, d time.Duration) {
 	if d <= 0 || w.isTold() {
-		return w.isTold()
+		return
 	}
 	defer time.AfterFunc(d, w.wake).Stop() // Cheaper than selecting on a timer's channel.
 	select {
 	case <-w.woken:
-		return w.isTold()
 	case <-ctx.Done():
-		return true
 	}
 }
 

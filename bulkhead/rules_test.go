@@ -576,7 +576,7 @@ func TestWhileSheddingOnlyAFewCallsAndCriticalOnesWait(t *testing.T) {
 
 func TestBelowOneALimitPausesBetweenAttempts(t *testing.T) {
 	longestPause := func(gap time.Duration) (longest time.Duration) {
-		adaptive(t, func(t *testing.T, c client) {
+		adaptive(t, func(_ *testing.T, c client) {
 			for range 5 {
 				time.Sleep(gap - ms)
 				c.times(1, fake.After(ms, nil))

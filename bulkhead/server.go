@@ -14,8 +14,6 @@ const (
 	// A server's target is lower than a client's, since its callers may have far
 	// less time than its own timeout allows.
 	serverShare, serverBaselines, serverNoticeable = 0.33, 4, 30 * time.Millisecond
-	// A server may start into an overload, so its first baseline remembers this long.
-	firstMemory = 10 * time.Second
 
 	// Chance does not explain this many usual gaps with no answer.
 	serverSilentGaps = 12
