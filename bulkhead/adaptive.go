@@ -126,7 +126,8 @@ func (b *Bulkhead) detect(s sample) {
 		start.window, start.latency = start.usual*deepCut, s.latency
 		b.limiter = start
 		b.enter(Watching, reasonTimeouts)
-	case d.trend.leastSlope()*s.inFlight >= 1 && d.trend.at(s.end) > target:
+	// A few calls that arrive together make a very steep line, which must not be followed far.
+	case d.trend.leastSlope()*s.inFlight >= 1 && min(d.trend.at(s.end), 3*s.latency) > target:
 		slope := d.trend.slope()
 		start.window = s.inFlight * min(max(1-cutPerSlope*slope, deepCut), gentleCut)
 		start.latency, start.wasCut, start.proved = min(d.trend.at(s.end), b.baseline.timeout()), true, slope > steep

@@ -88,6 +88,15 @@ func TestTheBaselineHasALongMemory(t *testing.T) {
 	})
 }
 
+func TestTheFirstBaselineDoesNotFollowAQueue(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		var s server
+		c.timeout = 10 * time.Second
+		c.offer(130, 5*time.Second, s.call)
+		assert.Less(t, c.Snapshot().Baseline, 2*service)
+	})
+}
+
 func TestOneVerySlowAnswerBarelyMovesTheBaseline(t *testing.T) {
 	adaptive(t, func(t *testing.T, c client) {
 		c.timeout = time.Minute
@@ -353,6 +362,41 @@ func TestAShortQueueThatGrowsIsNotShed(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Zero(t, refused.Load())
 		assert.Contains(t, c.events.Names(), "watching")
+	})
+}
+
+func TestAStallLeavesNoSmallLimitBehind(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.timeout, c.late = 150*ms, policy.Expired
+		hurried := func(fn fake.Func) fake.Func {
+			return func(context.Context) error { return fake.Runner(c.Run).Within(c.timeout, fn) }
+		}
+		lost := func(lasts time.Duration, fn fake.Func) (n int) {
+			other, err := bulkhead.New(bulkhead.Config{MaxConcurrent: 1000})
+			require.NoError(t, err)
+			callers := c
+			callers.Bulkhead, callers.timeout = other, time.Hour
+			sum := callers.offer(200, lasts, hurried(fn))
+			return sum.refused + sum.failed
+		}
+		require.Zero(t, lost(3*time.Second, fake.After(40*ms, nil)))
+		require.Positive(t, lost(time.Second, fake.Hang))
+		assert.Greater(t, c.Snapshot().Limit, 5, "calls went ahead, so no round was cut")
+		assert.Zero(t, lost(time.Second, fake.After(40*ms, nil)))
+	})
+}
+
+func TestTimeoutsThatOutnumberSlowAnswersProveOverload(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.offer(50, 5*time.Second, fake.After(service, nil))
+		var calls atomic.Int64
+		sum := c.offer(100, 6*time.Second, func(ctx context.Context) error {
+			if calls.Add(1)%4 == 0 {
+				return fake.After(950*ms, nil)(ctx)
+			}
+			return fake.Hang(ctx)
+		})
+		assert.Greater(t, sum.refused, 100)
 	})
 }
 
