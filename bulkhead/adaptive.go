@@ -172,7 +172,7 @@ func (b *Bulkhead) steer(s sample) {
 		}
 	case latency > target && b.baseline.isServer.Load() && b.steerServer(latency, target):
 	case l.doubt >= vainAnswers:
-		b.baseline.mean.Set(latency)
+		b.baseline.mean.Set(min(latency, target)) // One round can be far too slow. The trend will learn the rest.
 		b.enter(Unlimited, "less load did not lower the latency, so it is the new baseline")
 	case latency > target && !held:
 	case latency > target:

@@ -70,7 +70,7 @@ func (b *Bulkhead) review(cfg *Config, priority policy.Priority, left time.Durat
 	patience, needs := max(timeout-l.latency, timeout/2), min(l.latency, b.baseline.target())
 	switch {
 	case !l.proved:
-		if needs = 2 * l.latency; l.rounds == 0 {
+		if needs = 2 * l.latency; l.rounds == 0 || b.baseline.isServer.Load() {
 			patience = l.latency / 3
 		}
 		left = min(left, cmp.Or(time.Duration(b.baseline.patience.Load()), left))
