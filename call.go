@@ -10,6 +10,7 @@ import (
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/internal/refusals"
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
@@ -28,7 +29,7 @@ type call struct {
 	holds          bool // The work outlives the function; see Hold.
 	ownDeadline    bool
 	inbound        bool
-	route          string // Of an inbound call.
+	route          route.Slot // Of an inbound call.
 	hasFallback    bool
 	isFallback     bool
 	onlyAsks       bool         // It is Ready, and runs nothing.

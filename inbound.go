@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -16,8 +17,8 @@ import (
 //     broken route cannot shut out the others.
 //   - A bulkhead also sees the requests that wait for a processor, and learns
 //     from callers that hang up after far longer than their route usually takes.
-func Inbound(route string) CallOption {
-	return CallOption{atMostOnce: true, inbound: true, route: route}
+func Inbound(routeName string) CallOption {
+	return CallOption{atMostOnce: true, inbound: true, route: route.SlotOf(routeName)}
 }
 
 func init() {
@@ -33,7 +34,11 @@ func (a *claim) measureRoute(result *policy.Result) {
 	outcome := result.Outcome
 	unanswered := outcome == policy.Canceled || outcome == policy.TimedOut || outcome == policy.Expired
 	if result.Latency > 0 && (unanswered || outcome.IsSuccess()) {
-		result.Overdue = unanswered && a.route.IsOverdue(result.Latency)
+		if unanswered {
+			result.Overdue = a.route.IsOverdue(result.Latency)
+		} else {
+			result.Overdue = a.ctx.Err() != nil
+		}
 		a.route.Record(a.start.Add(result.Latency), result.Latency, !unanswered)
 	}
 }

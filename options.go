@@ -6,6 +6,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/timeout"
 )
 
@@ -15,7 +16,7 @@ type CallOption struct {
 	atMostOnce  bool
 	ownDeadline bool
 	inbound     bool
-	route       string
+	route       route.Slot
 	timeout     timeout.Config
 	discard     any // A func(T).
 }

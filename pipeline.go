@@ -134,9 +134,12 @@ func (c *call) askGates(ctx context.Context, a *attempt, number int, now clock.I
 		g := &c.gates[i]
 		var admission steps.Admission
 		var err error
-		if g.isCustom {
+		switch {
+		case g.isCustom:
 			admission, err = c.admitCustom(a, g, r)
-		} else {
+		case c.inbound && g.bulkhead != nil:
+			admission, err = g.bulkhead.AdmitInbound(a.ctx, r, c.route)
+		default:
 			admission, err = g.Admit(a.ctx, r)
 		}
 		if err != nil {

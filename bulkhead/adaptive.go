@@ -121,13 +121,13 @@ func (b *Bulkhead) detect(s sample) {
 	d, target := &b.detector, b.baseline.target()
 	start := b.newLimiter(s.end)
 	switch d.noteSlow(s, &b.baseline); {
-	case d.keepsTimingOut(s, &b.baseline):
+	case d.keepsTimingOut(s, &b.baseline) && b.mayLimit(s):
 		// The server may still be working on those, so the count in flight is no guide.
 		start.window, start.latency = start.usual*deepCut, s.latency
 		b.limiter = start
 		b.enter(Watching, reasonTimeouts)
 	// A few calls that arrive together make a very steep line, which must not be followed far.
-	case d.trend.leastSlope()*s.inFlight >= 1 && min(d.trend.at(s.end), 3*s.latency) > target:
+	case d.trend.leastSlope()*s.inFlight >= 1 && min(d.trend.at(s.end), 3*s.latency) > b.threshold(target) && b.mayLimit(s):
 		slope := d.trend.slope()
 		start.window = s.inFlight * min(max(1-cutPerSlope*slope, deepCut), gentleCut)
 		start.latency, start.wasCut, start.proved = min(d.trend.at(s.end), b.baseline.timeout()), true, slope > steep

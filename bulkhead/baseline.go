@@ -59,6 +59,9 @@ func (b *Bulkhead) learn(start clock.Instant, result policy.Result) {
 	case start == 0 || result.Latency == 0:
 		return
 	case outcome.IsSuccess():
+		if result.Overdue && b.queued.Load() > 0 {
+			b.noteHangUp(0)
+		}
 		if base.noteAnswer(start, result.Latency, b.limit.Load() != unlimited) {
 			return
 		}

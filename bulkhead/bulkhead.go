@@ -45,6 +45,8 @@ type Bulkhead struct {
 	_         [64]byte
 	baseline  baseline
 	scheduler scheduler
+	routes    routes
+	server    *Bulkhead // Set if this is the Bulkhead of one of its routes.
 	outbox    events.Outbox
 
 	mu       sync.Mutex
@@ -180,6 +182,10 @@ func (b *Bulkhead) take(priority policy.Priority) bool {
 func (b *Bulkhead) Release(permit policy.Permit, result policy.Result) {
 	if permit == streaming {
 		b.streams.Add(-1)
+		return
+	}
+	if permit >= onRoute {
+		b.releaseOnRoute(permit, result)
 		return
 	}
 	if check.Made(&b.config, errNotMade).isAdaptive() {

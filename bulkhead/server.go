@@ -29,6 +29,7 @@ const (
 // A serverLimiter is the part of a limiter that only a server uses.
 type serverLimiter struct {
 	forProcessors bool // A backlog in the scheduler started it.
+	isCounted     bool // It is one of routes.watching.
 	hangUps       int
 }
 
@@ -90,4 +91,13 @@ func (b *Bulkhead) steerServer(latency, target time.Duration) (steered bool) {
 	}
 	b.limiter.doubt = 0
 	return true
+}
+
+// threshold is the latency at which a rise starts a limit. A server's low target
+// is worth holding only in an overload, which a smaller rise does not show.
+func (b *Bulkhead) threshold(target time.Duration) time.Duration {
+	if b.baseline.isServer.Load() {
+		return max(target, b.baseline.mean.Get()+noticeable)
+	}
+	return target
 }

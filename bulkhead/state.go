@@ -31,13 +31,14 @@ const (
 // enter needs mu, and leaves its event for unlock.
 func (b *Bulkhead) enter(state State, reason string) {
 	b.limiter.state, b.limiter.reason = state, reason
+	b.noteRouteState()
 	if state == Unlimited {
 		b.detector.trend, b.detector.calls = trend{}, 0
 		b.baseline.patience.Store(0)
 	}
 	b.changed = true
 	b.outbox.Put(policy.Event{
-		Kind: policy.EventUnlimited + policy.EventKind(state), Reason: reason, Baseline: b.baseline.mean.Get(), Target: b.baseline.target(),
+		Kind: policy.EventUnlimited + policy.EventKind(state), Reason: b.describe(reason), Baseline: b.baseline.mean.Get(), Target: b.baseline.target(),
 	})
 }
 
@@ -70,6 +71,10 @@ type Snapshot struct {
 // Snapshot returns the present state.
 func (b *Bulkhead) Snapshot() Snapshot {
 	check.Made(&b.config, errNotMade)
+	return b.addRoutes(b.snapshot())
+}
+
+func (b *Bulkhead) snapshot() Snapshot {
 	b.mu.Lock()
 	defer b.unlock()
 	b.liftIfStale()
@@ -79,7 +84,7 @@ func (b *Bulkhead) Snapshot() Snapshot {
 		s.Limit = int(max(limit, 1))
 	}
 	if mean := b.baseline.mean.Get(); s.Config.isAdaptive() && mean > 0 {
-		s.State, s.Reason, s.Baseline, s.Target = b.limiter.state, b.limiter.reason, mean, b.baseline.target()
+		s.State, s.Reason, s.Baseline, s.Target = b.limiter.state, b.describe(b.limiter.reason), mean, b.baseline.target()
 	}
 	return s
 }

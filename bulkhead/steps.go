@@ -17,11 +17,8 @@ func (b asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, e
 		permit, err := b.acquireSpare(ctx, r.Now)
 		return steps.Admission{Permit: permit}, err
 	}
-	if r.Has(steps.Inbound) && !b.baseline.isServer.Load() {
-		b.baseline.isServer.Store(true)
-	}
 	permit, waited, err := b.acquire(ctx, r.Now, r.Wait)
-	return steps.Admission{Permit: permit, Waited: waited > 0, Yield: r.Has(steps.Inbound) && err == nil && b.shouldYield(r.Now)}, err
+	return steps.Admission{Permit: permit, Waited: waited > 0}, err
 }
 
 // Answered leaves a stream in a fixed limit until its end. An adaptive limit is
@@ -39,6 +36,9 @@ func (b asSteps) Answered(permit policy.Permit, result policy.Result) policy.Per
 func (b asSteps) Strained() bool { return b.queued.Load() > 0 || b.running.Load() >= b.limit.Load() }
 
 func (b asSteps) HasLongQueue() bool {
+	if b.routes.watching.Load() > 0 {
+		return true
+	}
 	if b.queued.Load() == 0 {
 		return false
 	}

@@ -55,8 +55,8 @@ type Result struct {
 	// had begun well. Outcome is then how that work ended, and Latency how long it
 	// took to begin.
 	Answered bool
-	// Overdue is set for a request that this process serves, if it was cancelled or
-	// timed out after far longer than its route usually takes.
+	// Overdue is set for a request that this process serves, if it was answered after
+	// its caller had left, or was cancelled or timed out after longer than its route usually takes.
 	Overdue bool
 	// RetryAfter reports the mark of that name.
 	RetryAfter time.Duration

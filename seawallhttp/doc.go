@@ -5,8 +5,8 @@
 //
 //	client := &http.Client{Transport: seawallhttp.NewTransport(http.DefaultTransport, billing)}
 //
-// [Middleware] guards a server. It sheds overload with a 503, or a 429 for a
-// rate limit, and never runs a handler twice:
+// [Middleware] guards a server. It holds it at its capacity, sheds the rest with
+// a 503, and never runs a handler twice:
 //
 //	handler = seawallhttp.Middleware(inbound)(handler)
 //

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/hedge"
 	"github.com/seawall-go/seawall/policy"
@@ -144,10 +143,7 @@ func ExampleTransport_hedging() {
 func ExampleMiddleware() {
 	var handler http.Handler = answering(http.StatusOK)
 
-	inbound, err := seawall.New("inbound", seawall.Config{
-		Timeout:  &timeout.Config{Total: 5 * time.Second},
-		Bulkhead: &bulkhead.Config{MaxConcurrent: 200, MaxWait: 100 * time.Millisecond},
-	})
+	inbound, err := seawall.New("inbound", seawall.Defaults())
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -53,18 +53,18 @@ func (n neighbour) call(p *seawall.Pipeline) {
 	if n.body != nil {
 		body = n.body()
 	}
-	r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", body)
+	r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/neighbour", body)
 	r.Header.Set(seawallhttp.TimeoutHeader, n.timeout)
 	behind(p, n.route)(httptest.NewRecorder(), r)
 }
 
 // harmed counts the visitors who get anything but their page, in its usual time,
-// in two minutes beside n. They come at random, twice a second, from the given time on.
+// in a minute beside n. They come at random, twice a second, from the given time on.
 func (n neighbour) harmed(p *seawall.Pipeline, page http.HandlerFunc, from time.Duration) int {
 	var harmed atomic.Int64
 	var running sync.WaitGroup
 	start := time.Now()
-	open := func() bool { return time.Since(start) < 2*time.Minute }
+	open := func() bool { return time.Since(start) < time.Minute }
 	for i := range n.clients {
 		running.Go(func() {
 			for time.Sleep(5*time.Second + time.Duration(i)*7*time.Millisecond); open(); time.Sleep(5 * time.Millisecond) {
@@ -86,7 +86,7 @@ func (n neighbour) harmed(p *seawall.Pipeline, page http.HandlerFunc, from time.
 
 // withEarlyAndLateVisitors runs test on a server that knows its visitors, and on one that has seen only the neighbour.
 func withEarlyAndLateVisitors(t *testing.T, name string, test func(t *testing.T, from time.Duration)) {
-	for _, from := range []time.Duration{0, 40 * time.Second} {
+	for _, from := range []time.Duration{0, 20 * time.Second} {
 		t.Run(fmt.Sprint(name, ", visitors from ", from), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(t, from) })
 		})
@@ -141,20 +141,22 @@ func calling(dependency *seawall.Pipeline, d time.Duration) http.HandlerFunc {
 	}
 }
 
-func TestDeadlineThatTheServerChoseCountsAgainstADependency(t *testing.T) {
+func TestDeadlineCountsAgainstADependencyUnlessItsCallerIsInAHurry(t *testing.T) {
 	for name, c := range map[string]struct {
 		inbound, handler time.Duration
 		header           string
 		want             breaker.State
 	}{
-		"the caller's":   {time.Hour, time.Hour, "1000", breaker.Closed},
-		"the Pipeline's": {time.Second, time.Hour, "2000", breaker.Open},
-		"the handler's":  {time.Hour, time.Second, "2000", breaker.Open},
+		"a hurried caller's": {time.Hour, time.Hour, "400", breaker.Closed},
+		"a patient caller's": {time.Hour, time.Hour, "1000", breaker.Open},
+		"the Pipeline's":     {time.Second, time.Hour, "2000", breaker.Open},
+		"the handler's":      {time.Hour, time.Second, "2000", breaker.Open},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			backend := patient(t, opensAfter(1))
-			visit(calling(backend, pageTakes))
-			visit(behind(pipelineOf(t, seawall.Config{Timeout: &timeout.Config{Total: c.inbound}}), func(w http.ResponseWriter, r *http.Request) {
+			inbound := pipelineOf(t, seawall.Config{Timeout: &timeout.Config{Total: c.inbound}})
+			visit(behind(inbound, calling(backend, pageTakes)))
+			visit(behind(inbound, func(w http.ResponseWriter, r *http.Request) {
 				ctx, cancel := context.WithTimeout(r.Context(), c.handler)
 				defer cancel()
 				calling(backend, time.Minute)(w, r.WithContext(ctx))

@@ -13,7 +13,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/contrib/seawallgrpc"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
@@ -42,7 +41,7 @@ func ExampleUnaryClientInterceptor() {
 }
 
 func ExampleUnaryServerInterceptor() {
-	inbound, err := seawall.New("inbound", seawall.Config{Timeout: &timeout.Config{}, Bulkhead: &bulkhead.Config{}})
+	inbound, err := seawall.New("inbound", seawall.Defaults())
 	if err != nil {
 		log.Fatal(err)
 	}

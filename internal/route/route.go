@@ -12,9 +12,15 @@ import (
 	"github.com/seawall-go/seawall/internal/latency"
 )
 
+// Slots is how many routes are told apart. Others share them by hash, so callers
+// cannot make a Table grow.
+const Slots = 512
+
+// A Slot stands for a route, and is less than Slots.
+type Slot uint16
+
 const (
-	// Routes share slots by their hash, so callers cannot make a Table grow.
-	slots, longestName = 512, 200
+	longestName = 200
 
 	memory, leastMemory = time.Minute, 32
 	firstMemory         = 20 * time.Second
@@ -24,14 +30,19 @@ const (
 )
 
 // A Table holds a server's routes. The zero value is ready to use, and small until then.
-type Table struct{ routes atomic.Pointer[[slots]Route] }
+type Table struct{ routes atomic.Pointer[[Slots]Route] }
 
-// Get returns the Route of a path or a method's name. Segments that look like
-// identifiers are left out, so that /users/7 and /users/8 are one route.
-func (t *Table) Get(name string) *Route {
+// Get returns the Route in a slot.
+func (t *Table) Get(slot Slot) *Route {
 	if t.routes.Load() == nil {
-		t.routes.CompareAndSwap(nil, new([slots]Route))
+		t.routes.CompareAndSwap(nil, new([Slots]Route))
 	}
+	return &t.routes.Load()[slot]
+}
+
+// SlotOf returns the Slot of a path or a method's name. Segments that look like
+// identifiers are left out, so that /users/7 and /users/8 are one route.
+func SlotOf(name string) Slot {
 	// This is FNV-1a. With no seed, the same routes share a slot in every run of a test.
 	hash := uint32(2166136261)
 	for segment := range strings.SplitSeq(name[:min(len(name), longestName)], "/") {
@@ -45,7 +56,7 @@ func (t *Table) Get(name string) *Route {
 			hash = with
 		}
 	}
-	return &t.routes.Load()[(hash^hash>>16)%slots]
+	return Slot((hash ^ hash>>16) % Slots)
 }
 
 // A Route is safe for concurrent use.

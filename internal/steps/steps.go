@@ -11,6 +11,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -74,6 +75,8 @@ type Bulkhead interface {
 	// Strained reports whether the dependency seems short of capacity, so that
 	// retries and hedges should hold back.
 	Strained() bool
+	// AdmitInbound is Admit for a request that this process serves.
+	AdmitInbound(ctx context.Context, r Request, slot route.Slot) (Admission, error)
 	// HasLongQueue reports whether calls are waiting, and a new one may wait long.
 	HasLongQueue() bool
 }

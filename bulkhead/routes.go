@@ -1,0 +1,120 @@
+package bulkhead
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/steps"
+	"github.com/seawall-go/seawall/policy"
+)
+
+// When only some of a server's routes wait for an overloaded pool, the quick answers
+// of the others show that the server as a whole has no queue. So each route also has
+// an adaptive Bulkhead of its own, which starts a limit only in that case.
+
+type routes struct {
+	table    atomic.Pointer[[route.Slots]atomic.Pointer[Bulkhead]]
+	watching atomic.Int64 // How many are in that state.
+}
+
+// The permit of a request on a route has this bit, and the slot in place of the last digits of its start.
+const onRoute policy.Permit = 1 << 63
+
+func (b asSteps) AdmitInbound(ctx context.Context, r steps.Request, slot route.Slot) (steps.Admission, error) {
+	if !b.baseline.isServer.Load() {
+		b.baseline.isServer.Store(true)
+	}
+	cfg := b.config.Load()
+	if !cfg.isAdaptive() || r.Has(steps.GivesWay) {
+		admission, err := b.Admit(ctx, r)
+		admission.Yield = err == nil && b.shouldYield(r.Now)
+		return admission, err
+	}
+	own := b.ofRoute(slot, cfg)
+	start, first, err := own.acquire(ctx, r.Now, r.Wait)
+	if err != nil {
+		return steps.Admission{Waited: first > 0}, err
+	}
+	start, second, err := b.acquire(ctx, clock.Instant(start), r.Wait-first)
+	admission := steps.Admission{Waited: first+second > 0}
+	if err != nil {
+		own.free()
+		return admission, err
+	}
+	admission.Permit, admission.Yield = onRoute|start-start%route.Slots|policy.Permit(slot), b.shouldYield(r.Now)
+	return admission, nil
+}
+
+// releaseOnRoute tells the server first, since its limit makes the route's needless.
+func (b *Bulkhead) releaseOnRoute(permit policy.Permit, result policy.Result) {
+	slot := permit % route.Slots
+	start := permit - onRoute - slot
+	b.Release(start, result)
+	b.routes.table.Load()[slot].Load().Release(start, result)
+}
+
+// ofRoute returns a route's Bulkhead, with the server's settings.
+func (b *Bulkhead) ofRoute(slot route.Slot, cfg *Config) *Bulkhead {
+	if b.routes.table.Load() == nil {
+		b.routes.table.CompareAndSwap(nil, new([route.Slots]atomic.Pointer[Bulkhead]))
+	}
+	entry := &b.routes.table.Load()[slot]
+	if entry.Load() == nil {
+		made := &Bulkhead{server: b}
+		made.config.Store(cfg)
+		made.limit.Store(unlimited)
+		made.baseline.isServer.Store(true)
+		entry.CompareAndSwap(nil, made)
+	}
+	own := entry.Load()
+	if own.config.Load() != cfg {
+		own.config.Store(cfg)
+	}
+	return own
+}
+
+// mayLimit is true, for a route, only of a slow answer that the server passed over.
+// A route whose requests only time out may be a long poll.
+func (b *Bulkhead) mayLimit(s sample) bool {
+	server := b.server
+	return server == nil || s.answered && server.limit.Load() == unlimited && int64(s.start) < server.baseline.quickFrom.Load()
+}
+
+// noteRouteState needs mu, and follows each change of state. A limit starts by watching.
+func (b *Bulkhead) noteRouteState() {
+	isWatching := b.limiter.state == Watching
+	switch {
+	case b.server == nil:
+	case isWatching:
+		b.server.routes.watching.Add(1)
+	case b.limiter.isCounted:
+		b.server.routes.watching.Add(-1)
+	}
+	b.limiter.isCounted = isWatching
+}
+
+// describe returns a reason as operators see it.
+func (b *Bulkhead) describe(reason string) string {
+	if b.server != nil {
+		return "on one route, " + reason
+	}
+	return reason
+}
+
+// addRoutes adds the routes' waiters to s, and shows the route whose state is worse than the server's.
+func (b *Bulkhead) addRoutes(s Snapshot) Snapshot {
+	table := b.routes.table.Load()
+	for slot := 0; table != nil && slot < len(table); slot++ {
+		own := table[slot].Load()
+		if own == nil || own.limit.Load() == unlimited {
+			continue
+		}
+		its := own.Snapshot()
+		if s.Queued += its.Queued; its.State > s.State && s.Config.isAdaptive() {
+			s.State, s.Reason, s.Limit, s.Baseline, s.Target = its.State, its.Reason, its.Limit, its.Baseline, its.Target
+		}
+	}
+	return s
+}
