@@ -207,7 +207,7 @@ func (l *limiter) judgeCut(latency, target time.Duration, held bool) {
 	case latency > target && (isDeep || l.wasCut && !fell):
 		l.doubt += weight
 	case latency <= target && l.proved && !isDeep:
-		l.metTarget, l.doubt = true, max(l.doubt-weight, 0)
+		l.metTarget, l.doubt = true, max(l.doubt-2*weight, 0)
 	}
 }
 

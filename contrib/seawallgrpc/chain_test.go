@@ -154,7 +154,7 @@ func (c *chain) load(t *testing.T, seconds int) (succeeded, reached float64) {
 
 func TestAttemptsDoNotMultiplyWhenTheLastServiceIsDown(t *testing.T) {
 	inEachChain(t, func(context.Context) error { return errDown }, func(t *testing.T, c *chain) {
-		_, reached := c.load(t, 10)
+		_, reached := c.load(t, 20) // For its first 2 s, an outage may be a blip, and is probed often.
 		assert.Positive(t, reached)
 		assert.Less(t, reached, 0.2)
 	})
