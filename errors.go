@@ -26,7 +26,8 @@ type Error struct {
 	Attempts int
 	// MaybeSent reports whether any attempt may have reached the dependency.
 	MaybeSent bool
-	// AtMostOnce reports whether the call had the [AtMostOnce] option.
+	// AtMostOnce reports whether the call had the [AtMostOnce] option, or was a
+	// write that an adapter knows must not fail over.
 	AtMostOnce bool
 	// Reason is what stopped the call: a policy's error, or the context's. It is
 	// nil when Err itself did.

@@ -281,7 +281,7 @@ func TestALoneClientAcceptsASlowdownAfterSixVainCuts(t *testing.T) {
 	adaptive(t, func(t *testing.T, c client) {
 		c.times(10, fake.After(service, nil))
 		require.Equal(t, bulkhead.Watching, c.script(hang, hang, hang, 600, 600, 600, 600))
-		assert.Equal(t, bulkhead.Watching, c.script(500, 500, 600, 600, 600), "a round at the target takes one back")
+		assert.Equal(t, bulkhead.Watching, c.script(500, 600, 600, 600), "a round at the target takes two back")
 		assert.Equal(t, bulkhead.Unlimited, c.script(600, 600, 600))
 	})
 }

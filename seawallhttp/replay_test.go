@@ -3,6 +3,7 @@ package seawallhttp_test
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -271,6 +272,31 @@ func TestPostIsNotRepeatedWhenThePageItRedirectsToFails(t *testing.T) {
 			}))
 			assert.ErrorIs(t, err, seawall.ErrMaybeSent, name)
 			assert.EqualValues(t, 1, charges.Load(), name)
+		})
+	}
+}
+
+func TestKeyedPostThatMayHaveArrivedIsNotFailedOver(t *testing.T) {
+	for name, c := range map[string]struct {
+		charge     http.HandlerFunc
+		idempotent bool
+	}{"status": {answering(500), false}, "reset": {resetting, false}, "marked harmless": {answering(500), true}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, c.charge)
+			client, elsewhere := &http.Client{Transport: s.through(patient(t))}, false
+			_, err := seawall.DoOr(t.Context(), pipelineOf(t, seawall.Config{}), func(ctx context.Context) (*http.Response, error) {
+				req := post(t, s.url).WithContext(ctx)
+				if req.Header.Set("Idempotency-Key", "order-1"); c.idempotent {
+					req = seawallhttp.Idempotent(req)
+				}
+				return seawallhttp.Check(client.Do(req))
+			}, seawall.Failover(patient(t), func(context.Context) (*http.Response, error) {
+				elsewhere = true
+				return nil, policy.Permanent(io.EOF)
+			}))
+			assert.Greater(t, s.hits.Load(), int64(1), "%s: it is still resent to the provider that knows the key", name)
+			assert.Equal(t, c.idempotent, elsewhere, name)
+			assert.Equal(t, !c.idempotent, errors.Is(err, seawall.ErrMaybeSent), name)
 		})
 	}
 }

@@ -6,13 +6,23 @@ func (m *marks) mayResend(req *http.Request) bool {
 	if m.AtMostOnce {
 		return false
 	}
-	if onlyReads(req) || req.Method == http.MethodPut || req.Method == http.MethodDelete || m.vouchFor(req) {
+	if m.isIdempotent(req) {
 		return true
 	}
 	// A key with no values is net/http's way to say idempotent and send nothing.
 	// One whose value is empty is a mistake, and protects nothing.
 	key, ok := idempotencyKey(req)
 	return ok && (len(key) == 0 || key[0] != "")
+}
+
+func (m *marks) isIdempotent(req *http.Request) bool {
+	return onlyReads(req) || req.Method == http.MethodPut || req.Method == http.MethodDelete || m.vouchFor(req)
+}
+
+// reliesOnKey reports whether only a key that the server gets makes req safe to resend.
+func (m *marks) reliesOnKey(req *http.Request) bool {
+	key, _ := idempotencyKey(req)
+	return len(key) > 0 && !m.isIdempotent(req)
 }
 
 // A write that is safe to repeat may not be safe to race: the second copy gets

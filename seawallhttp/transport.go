@@ -126,6 +126,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	redirected := followsWrite(req)
 	if err != nil && (redirected || c.once && x == nil && mayHaveArrived(err) || attempts > 0 && errors.Is(err, ErrOutcomeUnknown)) {
 		err = afterWrite(err)
+	} else if err != nil && marks.reliesOnKey(req) {
+		err = keptToOneProvider(err)
 	}
 	if x == nil {
 		return nil, err
@@ -138,6 +140,18 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.Request = req.WithContext(&verdict{req.Context(), resp, err, int(attempts)})
 	}
 	return resp, nil
+}
+
+// keptToOneProvider stops a failover of a write that may have arrived, since
+// another provider never saw its idempotency key. Retries here are still safe.
+func keptToOneProvider(err error) error {
+	failed, ok := errors.AsType[*seawall.Error](err)
+	if !ok || !failed.MaybeSent {
+		return err
+	}
+	kept := *failed // Observers have the original.
+	kept.AtMostOnce = true
+	return &kept
 }
 
 // afterWrite makes err the failure of a write that may have taken effect.
