@@ -124,10 +124,8 @@ func (c *call) setDeadline(a *attempt) {
 // judge fills in the result of an attempt whose function returned err.
 func (c *call) judge(a *attempt, err error) {
 	if err == nil {
-		a.result.Outcome = policy.Succeeded
-		// A second reading of the clock is much of what a success costs.
-		if !c.holds && (c.timesAll || c.waits || c.set != nil || c.pipeline.sampler.DueAt(a.start)) {
-			a.result.Latency = clock.Latency(a.start)
+		if a.result.Outcome = policy.Succeeded; !c.holds {
+			a.result.Latency = a.timeSuccess()
 		}
 		return
 	}
@@ -135,6 +133,15 @@ func (c *call) judge(a *attempt, err error) {
 	a.result = policy.Judge(a.ctx, a.err)
 	a.result.NoRetry = a.result.NoRetry || c.atMostOnce && !a.result.Unsent
 	a.result.Latency = clock.Latency(a.start)
+}
+
+// timeSuccess returns the latency, or mostly zero if no policy needs every one: a
+// second reading of the clock is much of what a success costs.
+func (a *claim) timeSuccess() time.Duration {
+	if a.plan.timesAll || a.turn != nil || a.pick.Member != nil || a.route != nil || a.plan.pipeline.sampler.DueAt(a.start) {
+		return clock.Latency(a.start)
+	}
+	return 0
 }
 
 // finish runs when the function has returned or panicked.

@@ -23,7 +23,8 @@ type Attempt struct {
 
 	mu       sync.Mutex
 	claim    claim         // A copy, which owns the permits.
-	latency  time.Duration // Zero until answered.
+	latency  time.Duration // Of its answer, if that was timed.
+	answered bool
 	kept     bool
 	released bool
 	finished bool               // Its context has ended.
@@ -73,7 +74,7 @@ func (a *attempt) finishHeld() {
 // once, at the finish.
 func (a *Attempt) expire() {
 	a.mu.Lock()
-	after, inForce := a.after, a.latency == 0 && !a.released
+	after, inForce := a.after, !a.answered && !a.released
 	if after == nil && inForce && a.claim.gained > 0 {
 		left := a.claim.deadline.Left(clock.Now())
 		if inForce = a.claim.deadline.IsOurs(); inForce && left > 0 {
@@ -94,7 +95,7 @@ func (a *Attempt) explain(original *attempt, err error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	original.start, original.gained = a.claim.start, a.claim.gained
-	if a.latency > 0 {
+	if a.answered {
 		return err
 	}
 	// Our timer cancels the context, but the caller did not cancel.
@@ -118,7 +119,7 @@ func (a *Attempt) Progress() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	at, now := &a.claim, clock.Now()
-	if a.latency > 0 || a.released || now >= at.deadline.At {
+	if a.answered || a.released || now >= at.deadline.At {
 		return
 	}
 	spent := now.Sub(at.start)
@@ -131,10 +132,10 @@ func (a *Attempt) Progress() {
 func (a *Attempt) Answered() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.latency > 0 || a.released || a.claim.plan == nil {
+	if a.answered || a.released || a.claim.plan == nil {
 		return
 	}
-	a.latency = clock.Latency(a.claim.start)
+	a.answered, a.latency = true, a.claim.timeSuccess()
 	a.claim.answered(a.latency)
 }
 
@@ -220,14 +221,14 @@ func (a *Attempt) end(result policy.Result) {
 	a.mu.Lock()
 	released := a.released
 	a.released = true
-	if result.Answered = a.latency > 0; result.Answered {
+	if result.Answered = a.answered; a.answered {
 		result.Latency = a.latency
 	}
 	a.mu.Unlock()
 	if released {
 		return
 	}
-	if result.Latency == 0 {
+	if result.Latency == 0 && !result.Answered {
 		result.Latency = clock.Latency(a.claim.start)
 	}
 	a.claim.release(&result)

@@ -173,7 +173,9 @@ func (b *Breaker) Release(permit policy.Permit, result policy.Result) {
 	cfg := check.Made(&b.config, errNotMade)
 	slow := cfg.SlowCall > 0 && result.Latency > cfg.SlowCall
 	if result.Outcome.IsSuccess() {
-		b.usual.learn(result.Latency)
+		if b.usual.learnLatency(result.Latency); cfg.hasDefaultRule() {
+			b.usual.learnGap()
+		}
 		if !slow && phaseOf(permit).state() == Closed && b.calm.Load() {
 			return
 		}

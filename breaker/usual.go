@@ -24,9 +24,9 @@ type usual struct {
 	lastSuccess             atomic.Int64
 }
 
-// learn takes in a success, which was not timed if took is zero. Frequent writes
-// would contend, so it makes none that cannot change a decision.
-func (u *usual) learn(took time.Duration) {
+// learnLatency takes in a success, which was not timed if took is zero. Frequent
+// writes would contend, so it makes none that cannot change a decision.
+func (u *usual) learnLatency(took time.Duration) {
 	const memory = 8
 	if mean := u.latency.Get(); took > 0 && mean == 0 {
 		u.latency.Add(took, memory)
@@ -34,7 +34,10 @@ func (u *usual) learn(took time.Duration) {
 		u.latency.Add(took, memory)
 		u.deviation.Add((took - mean).Abs(), memory)
 	}
+}
 
+// learnGap takes in a success, for the default rule.
+func (u *usual) learnGap() {
 	isBusy := u.gap.Samples() >= busySample && u.gap.Get() < busyGap
 	if isBusy && rand.Uint32()%busySample != 0 {
 		return
