@@ -42,7 +42,7 @@ func (t *Transport) leaveIfFailing(c *call, x *exchange, err error) {
 	x.progress.mu.Lock()
 	conn := x.progress.conn
 	x.progress.mu.Unlock()
-	if _, notAddress := netip.ParseAddr(x.url.Hostname()); conn == nil || notAddress == nil || !t.failed.mayRedial() {
+	if conn == nil || isAddress(x.url.Hostname()) || !t.failed.mayRedial() {
 		return
 	}
 	if t.isHTTP2(conn) {
@@ -50,6 +50,11 @@ func (t *Transport) leaveIfFailing(c *call, x *exchange, err error) {
 	} else if x.resp.ProtoMajor == 1 && !x.resp.Close && reflect.ValueOf(conn).Comparable() {
 		t.failed.conns[t.failed.next.Add(1)%redialBurst].Store(&failedConn{conn, x.url.Host})
 	}
+}
+
+func isAddress(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
 }
 
 func (f *failedConns) mayRedial() bool {
