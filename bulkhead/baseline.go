@@ -146,11 +146,12 @@ func (b *baseline) timeout() time.Duration {
 }
 
 // noteTimeout follows a longer timeout at once and a shorter one slowly, so that
-// a few callers in a hurry do not make everyone else look slow.
+// a few callers in a hurry do not make everyone else look slow. Callers'
+// deadlines all differ a little, and to follow that would be a shared write for each.
 func (b *baseline) noteTimeout(timeout time.Duration) {
 	const longest = 24 * time.Hour // Multiples of it cannot overflow.
 	latest, known := int64(min(timeout, longest)), b.allowed.Load()
-	if next := max(latest, known-(known-latest)/leastMemory); latest > 0 && next != known {
-		b.allowed.Store(next)
+	if latest > 0 && time.Duration(latest-known).Abs() > time.Duration(known/100) {
+		b.allowed.Store(max(latest, known-(known-latest)/leastMemory))
 	}
 }

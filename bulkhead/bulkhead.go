@@ -38,10 +38,10 @@ type Bulkhead struct {
 	reserve reserve
 	sharing sharing
 	queued  atomic.Int64
-	streams atomic.Int64
-	// Every call writes running and reads the rest, so it has a cache line of its own.
+	// Every call writes these and reads the rest, so they have a cache line of their own.
 	_         [64]byte
 	running   atomic.Int64
+	streams   atomic.Int64
 	_         [64]byte
 	baseline  baseline
 	scheduler scheduler
