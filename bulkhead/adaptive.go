@@ -112,8 +112,8 @@ func (b *Bulkhead) observe(s sample) {
 }
 
 func (b *Bulkhead) newLimiter(now clock.Instant) limiter {
-	usual := float64(b.baseline.target()) / float64(max(b.baseline.gap.Get(), 1))
-	return limiter{began: now, round: round{began: now}, usual: usual}
+	gap := max(b.baseline.gap.Get(), 1)
+	return limiter{began: now, round: round{began: now}, usual: float64(b.baseline.target()) / float64(gap), serverLimiter: serverLimiter{gap: gap}}
 }
 
 // detect starts a limit, or learns that the dependency has become slower.

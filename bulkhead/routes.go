@@ -1,6 +1,7 @@
 package bulkhead
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -10,13 +11,15 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// When only some of a server's routes wait for an overloaded pool, the quick answers
-// of the others show that the server as a whole has no queue. So each route also has
-// an adaptive Bulkhead of its own, which starts a limit only in that case.
+// Trouble on one route, such as a slow dependency or an overloaded pool, must not
+// get the others refused, nor be hidden by their quick answers. So each route has
+// an adaptive Bulkhead of its own, in front of the server's.
 
 type routes struct {
 	table    atomic.Pointer[[route.Slots]atomic.Pointer[Bulkhead]]
 	watching atomic.Int64 // How many are in that state.
+	// The route of the latest slow answer, and when one from another route last started.
+	slowSlot, severalFrom atomic.Int64
 }
 
 // The permit of a request on a route has this bit, and the slot in place of the last digits of its start.
@@ -29,7 +32,7 @@ func (b asSteps) AdmitInbound(ctx context.Context, r steps.Request, slot route.S
 	cfg := b.config.Load()
 	if !cfg.isAdaptive() || r.Has(steps.GivesWay) {
 		admission, err := b.Admit(ctx, r)
-		admission.Yield = err == nil && b.shouldYield(r.Now)
+		admission.Yield = err == nil && b.shouldYield(r.Now, b.Bulkhead)
 		return admission, err
 	}
 	own := b.ofRoute(slot, cfg)
@@ -43,7 +46,7 @@ func (b asSteps) AdmitInbound(ctx context.Context, r steps.Request, slot route.S
 		own.free()
 		return admission, err
 	}
-	admission.Permit, admission.Yield = onRoute|start-start%route.Slots|policy.Permit(slot), b.shouldYield(r.Now)
+	admission.Permit, admission.Yield = onRoute|start-start%route.Slots|policy.Permit(slot), b.shouldYield(r.Now, own)
 	return admission, nil
 }
 
@@ -51,6 +54,11 @@ func (b asSteps) AdmitInbound(ctx context.Context, r steps.Request, slot route.S
 func (b *Bulkhead) releaseOnRoute(permit policy.Permit, result policy.Result) {
 	slot := permit % route.Slots
 	start := permit - onRoute - slot
+	if result.Outcome.IsSuccess() && !b.baseline.isQuick(result.Latency) {
+		if last := b.routes.slowSlot.Swap(int64(slot) + 1); last != 0 && last != int64(slot)+1 {
+			raise(&b.routes.severalFrom, clock.Instant(start))
+		}
+	}
 	b.Release(start, result)
 	b.routes.table.Load()[slot].Load().Release(start, result)
 }
@@ -75,11 +83,17 @@ func (b *Bulkhead) ofRoute(slot route.Slot, cfg *Config) *Bulkhead {
 	return own
 }
 
-// mayLimit is true, for a route, only of a slow answer that the server passed over.
-// A route whose requests only time out may be a long poll.
+// mayLimit says which Bulkhead may start a limit. The server's does if several
+// routes have answered slowly since any answered quickly, and otherwise the route's.
+// A route whose requests only reach our own timeout may be a long poll.
 func (b *Bulkhead) mayLimit(s sample) bool {
-	server := b.server
-	return server == nil || s.answered && server.limit.Load() == unlimited && int64(s.start) < server.baseline.quickFrom.Load()
+	server := cmp.Or(b.server, b)
+	quickFrom := server.baseline.quickFrom.Load()
+	isServers := s.answered && int64(s.start) >= quickFrom && server.routes.severalFrom.Load() > quickFrom
+	if b.server == nil {
+		return isServers || b.routes.table.Load() == nil
+	}
+	return !isServers && server.limit.Load() == unlimited && (s.answered || s.expired)
 }
 
 // noteRouteState needs mu, and follows each change of state. A limit starts by watching.

@@ -48,9 +48,9 @@ type scheduler struct {
 // shouldYield reports whether an admitted request should go to the back of the
 // scheduler's queue once. The requests in that queue then reach the bulkhead
 // first, and the wait for them counts as latency.
-func (b *Bulkhead) shouldYield(now clock.Instant) bool {
+func (b *Bulkhead) shouldYield(now clock.Instant, ofRoute *Bulkhead) bool {
 	s, isAdaptive := &b.scheduler, b.config.Load().isAdaptive()
-	isLimited := isAdaptive && b.limit.Load() != unlimited
+	isLimited := isAdaptive && min(b.limit.Load(), ofRoute.limit.Load()) != unlimited
 	if now.Sub(clock.Instant(s.lookedAt.Load())).Abs() >= lookEvery && b.mu.TryLock() {
 		defer b.mu.Unlock()
 		if b.look(); isAdaptive && !s.polling && b.needsPolling() {

@@ -28,8 +28,10 @@ const (
 
 // A serverLimiter is the part of a limiter that only a server uses.
 type serverLimiter struct {
-	forProcessors bool // A backlog in the scheduler started it.
-	isCounted     bool // It is one of routes.watching.
+	forProcessors bool          // A backlog in the scheduler started it.
+	isCounted     bool          // It is one of routes.watching.
+	wasRestored   bool          // Its cuts were in vain, and were undone.
+	gap           time.Duration // Between answers, before the limit.
 	hangUps       int
 }
 
@@ -37,6 +39,9 @@ type serverLimiter struct {
 // must be overdue for its route, and with no limit, nobody else may be getting answers.
 func (b *Bulkhead) noteUnanswered(start clock.Instant, result policy.Result) (showsQueue bool) {
 	isLimited := b.limit.Load() != unlimited
+	if !isLimited && b.server == nil {
+		return false // That is for the route to judge.
+	}
 	if result.Outcome == policy.Canceled && isLimited && (result.Overdue || b.queued.Load() > 0) {
 		b.noteHangUp(result.Latency)
 	}
@@ -80,10 +85,20 @@ func (b *Bulkhead) leastWindow() float64 {
 
 // steerServer ends a round that was too slow, if a server has its own way to. It needs mu.
 func (b *Bulkhead) steerServer(latency, target time.Duration) (steered bool) {
-	switch l := &b.limiter; {
+	l := &b.limiter
+	isSpent := l.doubt >= vainAnswers || l.window <= b.leastWindow()
+	isInVain := l.rounds > 0 && l.wasCut && latency > max(scale(l.latency, fallen), 2*target)
+	// If there is a queue after all, callers must have time to spare for it.
+	mayRestore := !l.metTarget && !l.wasRestored && 2*latency < b.baseline.timeout()
+	switch {
 	case l.forProcessors: // The scheduler tells whether these cuts are in vain.
 		l.window = max(l.window*max(float64(target)/float64(latency), deepCut), requestsPerProc*b.scheduler.procs)
-	case l.proved && (l.doubt >= vainAnswers || l.window <= b.leastWindow()):
+	case l.proved && mayRestore && (isSpent || isInVain):
+		// It has become slower, and may have no queue at all. The usual traffic gets
+		// its room back, and as much again for those who waited.
+		b.baseline.mean.Set(latency)
+		l.window, l.wasRestored = max(l.window, 2*float64(latency)/float64(l.gap)), true
+	case l.proved && isSpent:
 		// It is slower, and overloaded too. The limit stays, or the queue would flood it.
 		b.baseline.mean.Set((b.baseline.mean.Get() + latency) / 2)
 	default:

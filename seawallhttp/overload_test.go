@@ -125,7 +125,7 @@ func TestBurstIsNotShedBecauseOneCallerHangsUp(t *testing.T) {
 }
 
 func TestOverloadedRouteIsLimitedAloneBesideQuickOnes(t *testing.T) {
-	for _, quickRate := range []int{11, 301} {
+	for _, quickRate := range []int{1, 11, 301} {
 		synctest.Test(t, func(t *testing.T) {
 			p := pipelineOf(t, seawall.Defaults())
 			orders := directly(behind(p, pooled()), "/orders", policy.Normal)
@@ -184,4 +184,44 @@ func TestBodyReadBeforeAQueueIsUnchanged(t *testing.T) {
 			assert.Equal(t, text, w.Body.String())
 		})
 	}
+}
+
+func TestServerThatQuicklyBecomesSlowerIsNotShed(t *testing.T) {
+	for _, c := range []struct{ becomes, over time.Duration }{{time.Second, 2 * time.Second}, {600 * time.Millisecond, time.Second}, {300 * time.Millisecond, 500 * time.Millisecond}} {
+		synctest.Test(t, func(t *testing.T) {
+			from := time.Now().Add(5 * time.Second)
+			visitor := directly(behind(pipelineOf(t, seawall.Defaults()), func(w http.ResponseWriter, r *http.Request) {
+				built := min(max(float64(time.Since(from))/float64(c.over), 0), 1)
+				taking(pageTakes+time.Duration(built*float64(c.becomes)))(w, r)
+			}), "/", policy.Normal)
+			assert.Equal(t, 100, crowd{100, 5 * time.Second, visitor}.call(25*time.Second), c)
+		})
+	}
+}
+
+func TestRouteThatHangsDoesNotShutOutARareOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := pipelineOf(t, seawall.Defaults())
+		var rare sync.WaitGroup
+		rare.Go(func() {
+			assert.Equal(t, 100, crowd{1, 2 * pageTakes, directly(behind(p, taking(pageTakes)), "/rare", policy.Normal)}.call(30*time.Second))
+		})
+		crowd{50, time.Second, directly(behind(p, taking(pageTakes)), "/search", policy.Normal)}.call(5 * time.Second)
+		crowd{50, 600 * time.Millisecond, directly(behind(p, hanging), "/search", policy.Normal)}.call(25 * time.Second)
+		rare.Wait()
+	})
+}
+
+func TestRoutesThatShareAnOverloadedPoolShareOneLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		handler := behind(pipelineOf(t, seawall.Defaults()), pooled())
+		reports, orders := directly(handler, "/reports", policy.Background), directly(handler, "/orders", policy.Normal)
+		var background sync.WaitGroup
+		background.Go(func() {
+			crowd{23, time.Second, reports}.call(5 * time.Second)
+			assert.Less(t, crowd{151, time.Second, reports}.call(30*time.Second), 40)
+		})
+		assert.GreaterOrEqual(t, crowd{50, time.Second, orders}.call(35*time.Second), 90)
+		background.Wait()
+	})
 }
