@@ -27,7 +27,7 @@ var (
 )
 
 func TestEveryModuleInstallsFromACommit(t *testing.T) {
-	r := clone(t)
+	r := newRepository(t)
 	commit := r.head(t)
 	newest := r.commit(t)
 	git := r.fromGit(t)
@@ -56,7 +56,7 @@ func TestEveryModuleInstallsFromACommit(t *testing.T) {
 }
 
 func TestEveryModuleInstallsFromARelease(t *testing.T) {
-	r := clone(t)
+	r := newRepository(t)
 	r.run(t, "make", "release", "VERSION="+version)
 	later := r.commit(t)
 	git := r.fromGit(t)
@@ -91,15 +91,15 @@ func TestEveryModuleInstallsFromARelease(t *testing.T) {
 }
 
 func TestExamplesOfTheFirstVersionBuildUnchanged(t *testing.T) {
-	r := clone(t)
-	if _, err := r.try(t, "git", "cat-file", "-e", firstVersion); err != nil {
+	if _, err := checkout.try(t, "git", "cat-file", "-e", firstVersion); err != nil {
 		t.Skipf("this checkout's history lacks commit %.7s; if it is shallow, run: git fetch --unshallow", firstVersion)
 	}
+	r := newRepository(t)
 	user := r.fromGit(t).newService(t)
-	for _, name := range strings.Fields(r.run(t, "git", "ls-tree", "-r", "--name-only", firstVersion, "examples")) {
+	for _, name := range strings.Fields(checkout.run(t, "git", "ls-tree", "-r", "--name-only", firstVersion, "examples")) {
 		// Their go.mod files point into the checkout, and a test imports an internal package.
 		if base := path.Base(name); base != "go.mod" && base != "go.sum" && !strings.HasSuffix(base, "_test.go") {
-			user.write(t, name, r.run(t, "git", "show", firstVersion+":"+name))
+			user.write(t, name, checkout.run(t, "git", "show", firstVersion+":"+name))
 		}
 	}
 	user.get(t, r.head(t), append(r.contrib, root)...)

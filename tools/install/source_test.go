@@ -56,20 +56,27 @@ func (s shell) write(t *testing.T, name, text string) {
 	require.NoError(t, os.WriteFile(name, []byte(text), 0o644))
 }
 
-// A repository is a clone of the checkout, with no tags. It stands in for the public one.
+var checkout = shell{dir: "../.."}
+
+// A repository stands in for the public one. It has the files of the checkout's last
+// commit and none of its history, since go get cannot fetch from a shallow clone.
 type repository struct {
 	shell
 	// contrib is the import path of each contrib module.
 	contrib []string
 }
 
-func clone(t *testing.T) repository {
+func newRepository(t *testing.T) repository {
 	t.Helper()
 	r := repository{shell: shell{dir: t.TempDir()}}
-	shell{dir: "../.."}.run(t, "git", "clone", "--quiet", "--no-tags", ".", r.dir)
+	archive := filepath.Join(t.TempDir(), "head.tar")
+	checkout.run(t, "git", "archive", "--output", archive, "HEAD")
+	r.run(t, "tar", "-xf", archive)
+	r.run(t, "git", "init", "--quiet", "--initial-branch", "main")
 	r.run(t, "git", "config", "user.name", "The seawall authors")
 	r.run(t, "git", "config", "user.email", "authors@example.com")
-	r.run(t, "git", "checkout", "--quiet", "-B", "main")
+	r.run(t, "git", "add", "--force", ".")
+	r.commit(t)
 	for _, goMod := range strings.Fields(r.run(t, "git", "ls-files", "contrib/*/go.mod")) {
 		r.contrib = append(r.contrib, path.Join(root, path.Dir(goMod)))
 	}
