@@ -24,6 +24,8 @@
 //   - [policy.WithWaiting] and [Each] are for consumers and batches, whose calls
 //     should wait out an outage.
 //   - [DoOn] spreads calls over a dependency's instances, and avoids the bad ones.
+//   - [Inbound] turns a Pipeline into a server's defence against overload. The HTTP
+//     middleware and the gRPC interceptors pass it.
 //   - [DoHedged] races a slow attempt against a second one.
 //   - [Hold] is for work that outlives its function, such as a stream.
 //   - [Failover] is a fallback that calls another provider.

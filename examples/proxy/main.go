@@ -44,7 +44,6 @@ func newProxy(backends map[string]string) (http.Handler, error) {
 		})
 	}
 
-	// No breaker here: it would let one backend's failures shut out the other's users.
 	inbound, err := seawall.New("inbound", seawall.Config{
 		Bulkhead: &bulkhead.Config{MaxConcurrent: 1000, MaxWait: 100 * time.Millisecond},
 	})
