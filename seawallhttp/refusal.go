@@ -3,12 +3,13 @@ package seawallhttp
 import (
 	"context"
 	"errors"
-	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
@@ -18,11 +19,7 @@ import (
 // is the service's own business. In an overload this is the hot path.
 func refuse(w http.ResponseWriter, r *http.Request, err error, encoding []string) {
 	header := w.Header()
-	for name := range header {
-		if describesBody(name) {
-			delete(header, name)
-		}
-	}
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return describesBody(name) })
 	status, wait := statusFor(err)
 	if isGRPC(r) {
 		refuseGRPC(w, status, wait)
@@ -38,18 +35,21 @@ func refuse(w http.ResponseWriter, r *http.Request, err error, encoding []string
 		header[ShedHeader], header["Retry-After"] = values[1:2:2], values[2:]
 	}
 	w.WriteHeader(status)
-	_, _ = io.WriteString(w, refusalTexts[status])
+	_, _ = w.Write(refusalTexts[status])
 }
 
-var refusalTexts = map[int]string{
-	http.StatusTooManyRequests:     "Too Many Requests\n",
-	http.StatusInternalServerError: "Internal Server Error\n",
-	http.StatusServiceUnavailable:  "Service Unavailable\n",
-	http.StatusGatewayTimeout:      "Gateway Timeout\n",
+var refusalTexts = map[int][]byte{
+	http.StatusTooManyRequests:     []byte("Too Many Requests\n"),
+	http.StatusInternalServerError: []byte("Internal Server Error\n"),
+	http.StatusServiceUnavailable:  []byte("Service Unavailable\n"),
+	http.StatusGatewayTimeout:      []byte("Gateway Timeout\n"),
 }
 
 // statusFor returns the status for a Pipeline's error, and when to come back, if that is known.
 func statusFor(err error) (status int, wait time.Duration) {
+	if failure, ok := err.(*seawall.Error); ok && failure.Err == nil { //nolint:errorlint // To unwrap it would allocate.
+		err = failure.Reason
+	}
 	switch result := policy.Judge(context.Background(), err); {
 	case result.Outcome == policy.Refused:
 		if open, ok := errors.AsType[*breaker.OpenError](err); ok {
@@ -67,15 +67,15 @@ func statusFor(err error) (status int, wait time.Duration) {
 // describesBody reports whether a header is about the body that the handler meant
 // to send. Beside ours, it would have a cache keep the failure, or a client misread it.
 func describesBody(name string) bool {
-	switch name = strings.ToLower(name); name {
-	case "content-type", "content-length", "content-encoding", "content-language", "content-disposition",
-		"content-location", "content-range", "content-md5", "content-digest", "repr-digest", "digest",
-		"accept-ranges", "transfer-encoding", "trailer", "location",
-		"etag", "last-modified", "expires", "age", "surrogate-control",
-		"x-accel-expires", "x-accel-redirect", "x-sendfile":
+	switch http.CanonicalHeaderKey(name) {
+	case "Content-Type", "Content-Length", "Content-Encoding", "Content-Language", "Content-Disposition",
+		"Content-Location", "Content-Range", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest",
+		"Accept-Ranges", "Transfer-Encoding", "Trailer", "Location",
+		"Cache-Control", "Etag", "Last-Modified", "Expires", "Age", "Surrogate-Control",
+		"X-Accel-Expires", "X-Accel-Redirect", "X-Sendfile":
 		return true
 	}
-	return strings.HasSuffix(name, "cache-control") || strings.HasPrefix(name, "trailer:")
+	return strings.HasSuffix(name, "-Cache-Control") || strings.HasPrefix(name, http.TrailerPrefix)
 }
 
 // A grpc.Server can be an http.Handler. Its clients read no status but their own,

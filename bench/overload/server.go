@@ -99,7 +99,7 @@ func (s server) serve(listener net.Listener) error {
 		})
 		return (&http.Server{Handler: guard.overHTTP(handler), Protocols: httpProtocols(s.Protocol)}).Serve(listener)
 	}
-	handler := func(context.Context, any) (any, error) {
+	var handler grpc.UnaryHandler = func(context.Context, any) (any, error) { //nolint:unparam // gRPC fixes the signature.
 		work()
 		return new(emptypb.Empty), nil
 	}
