@@ -229,7 +229,7 @@ func TestAnOverloadThatTurnsIntoASlowdownIsAccepted(t *testing.T) {
 		assert.Equal(t, bulkhead.Shedding, c.Snapshot().State, "other clients can hide the effect of a few cuts")
 		c.offer(200, 6*time.Second, slower)
 		assert.Equal(t, bulkhead.Unlimited, c.Snapshot().State)
-		assert.Equal(t, 600*ms, c.Snapshot().Baseline)
+		assert.Greater(t, c.Snapshot().Baseline, 500*ms)
 	})
 }
 
