@@ -15,6 +15,8 @@ const (
 	leastCut = 0.85
 	// Latency has fallen once it is under this share of what it was.
 	fallen = 0.88
+	// A fall proves overload in a round of this many answers.
+	provingAnswers = 3
 	// Cuts are in vain after this many rounds with no fall, or after this many
 	// answers. Once latency has met the target, it takes at least half of the rounds.
 	vainRounds, vainAnswers = 6, 18
@@ -131,6 +133,7 @@ func (b *Bulkhead) detect(s sample) {
 		slope := d.trend.slope()
 		start.window = s.inFlight * min(max(1-cutPerSlope*slope, deepCut), gentleCut)
 		start.latency, start.wasCut, start.proved = min(d.trend.at(s.end), b.baseline.timeout()), true, slope > steep
+		start.usual = max(start.usual, s.inFlight*float64(target)/float64(start.latency)) // Traffic may just have grown.
 		if start.proved {
 			start.window = min(start.window, start.usual*gentleCut)
 		}
@@ -177,7 +180,7 @@ func (b *Bulkhead) steer(s sample) {
 	case latency > target && !held:
 	case latency > target:
 		l.window *= min(max(float64(target)/float64(latency), deepCut), leastCut)
-	case !l.proved && (l.reason == reasonTimeouts || b.baseline.isQuick(latency)):
+	case !l.proved:
 		b.enter(Unlimited, "answers came in time, so there was no queue")
 	case b.queued.Load() > 0 || l.window < 2*s.inFlight:
 		room := min(float64(target-latency)/float64(max(target-b.baseline.mean.Get(), 1)), 1)
@@ -194,12 +197,14 @@ func (b *Bulkhead) steer(s sample) {
 // judgeCut tells a queue, which less load shortens, from a dependency that has only become slower.
 func (l *limiter) judgeCut(latency, target time.Duration, held bool) {
 	fell := held && l.wasCut && latency < scale(l.latency, fallen)
-	l.proved = l.proved || fell
+	l.proved = l.proved || fell && l.round.attempts >= provingAnswers
 
 	// A small client's round says little: it is noisy, and other clients can hide its cut.
 	weight := max(vainAnswers/vainRounds, float64(l.round.attempts), l.usual/3)
 	if !held {
 		weight = vainAnswers / vainRounds
+	} else if !l.proved {
+		weight = max(weight, 2*vainAnswers/vainRounds)
 	} else if l.metTarget {
 		weight = min(weight, 2*vainAnswers/vainRounds)
 	}

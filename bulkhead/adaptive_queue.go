@@ -66,13 +66,11 @@ func (b *Bulkhead) review(cfg *Config, priority policy.Priority, left time.Durat
 		maxQueue = b.shortQueue()
 	}
 	// A call waits for as long as it could have at the dependency. While overload is
-	// in doubt it keeps ample time for its answer, and in the first round it waits too little to notice.
+	// in doubt, it waits too little to notice, and keeps ample time for its answer.
 	patience, needs := max(timeout-l.latency, timeout/2), min(l.latency, b.baseline.target())
 	switch {
 	case !l.proved:
-		if needs = 2 * l.latency; l.rounds == 0 || b.baseline.isServer.Load() {
-			patience = l.latency / 3
-		}
+		patience, needs = l.latency/3, 2*l.latency
 		left = min(left, cmp.Or(time.Duration(b.baseline.patience.Load()), left))
 	case l.latency >= timeout: // It may be a stall, which retries would outlast.
 		patience = timeout
