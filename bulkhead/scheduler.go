@@ -1,6 +1,7 @@
 package bulkhead
 
 import (
+	"math"
 	"runtime/metrics"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,8 @@ const (
 	backlogPerProc, usualMemory = 8, 10 * time.Second
 	// The first look sets the usual number, up to this, in case it meets an overload.
 	mostAtFirst = 32
+	// Requests that could need less than this share of the processors did not cause it.
+	leastDemand, demandMemory = 0.4, 100 * time.Millisecond
 	// A backlog that lasts this long is no mere batch of arrivals.
 	lastingBacklog = 50 * time.Millisecond
 	// A limit for the processors starts at this many requests for each, and grows
@@ -37,7 +40,10 @@ type scheduler struct {
 	// These need the Bulkhead's mu.
 	waiting, usual float64 // Goroutines, for each processor. Background work keeps usual up.
 	procs          float64
-	backlogFrom    clock.Instant
+	// The share of the processors that recent requests could need, and how many have begun.
+	demand      float64
+	begun       int64
+	backlogFrom clock.Instant
 	// When a limit last seemed to work, and in which of its rounds.
 	workedAt      clock.Instant
 	workedInRound int
@@ -80,9 +86,13 @@ func (b *Bulkhead) look() {
 		// One look after a quiet spell may see a batch of arrivals.
 		s.usual += (s.waiting - s.usual) * float64(min(now.Sub(last), usualMemory/32)) / float64(usualMemory)
 	}
-	// A fixed limit has no baseline. With one, a backlog of quick requests can be too short to notice.
-	baseline := b.baseline.mean.Get()
-	backlogged := s.waiting > 2*s.usual+backlogPerProc && (baseline == 0 || scale(baseline, s.waiting) > serverNoticeable/2)
+	baseline, begun := b.baseline.mean.Get(), b.baseline.answers.Load()+b.running.Load()
+	s.demand *= math.Exp(-float64(now.Sub(last)) / float64(demandMemory))
+	s.demand += float64(max(begun-s.begun, 0)) * float64(baseline) / float64(demandMemory) / s.procs
+	s.begun = begun
+	// A fixed limit has no baseline. With one, requests may be too few or too quick to be the cause.
+	mayBeRequests := baseline == 0 || s.demand > leastDemand && scale(baseline, s.waiting) > serverNoticeable/2
+	backlogged := s.waiting > 2*s.usual+backlogPerProc && mayBeRequests
 	if !s.backlogged.Swap(backlogged) {
 		s.backlogFrom = now
 	}
