@@ -11,6 +11,9 @@ const (
 	// The first cut is deeper the faster latency rises. From a slope of steep, the
 	// rise alone proves overload: a trial would come too late.
 	gentleCut, deepCut, cutPerSlope, steep = 0.75, 0.5, 1.5, 0.3
+	// A line through fewer samples is not believed beyond them: one straggler
+	// before a mere slowdown makes such a line too.
+	provingSamples = 5
 	// A later cut aims at the target, but is at least this.
 	leastCut = 0.85
 	// Latency has fallen once it is under this share of what it was.
@@ -132,7 +135,10 @@ func (b *Bulkhead) detect(s sample) {
 	case d.trend.leastSlope()*s.inFlight >= 1 && min(d.trend.at(s.end), 3*s.latency) > b.threshold(target) && b.mayLimit(s):
 		slope := d.trend.slope()
 		start.window = s.inFlight * min(max(1-cutPerSlope*slope, deepCut), gentleCut)
-		start.latency, start.wasCut, start.proved = min(d.trend.at(s.end), b.baseline.timeout()), true, slope > steep
+		start.latency, start.wasCut = s.latency, true
+		if d.trend.n >= provingSamples {
+			start.latency, start.proved = min(d.trend.at(s.end), b.baseline.timeout()), slope > steep
+		}
 		start.usual = max(start.usual, s.inFlight*float64(target)/float64(start.latency)) // Traffic may just have grown.
 		if start.proved {
 			start.window = min(start.window, start.usual*gentleCut)

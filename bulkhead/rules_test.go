@@ -251,6 +251,21 @@ func TestOnlyASteepRiseProvesOverloadBeforeTheTrial(t *testing.T) {
 	}
 }
 
+func TestOneStragglerBeforeASlowdownProvesNothing(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.warmUp()
+		slower := fake.After(700*ms, nil)
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		calls.Go(func() { c.times(1, fake.After(400*ms, nil)) })
+		time.Sleep(50 * ms)
+		calls.Go(func() { c.together(4, slower) })
+		sum := c.offer(200, 10*time.Second, slower)
+		assert.NotEmpty(t, c.events.Names(), "the line through the first answers rises")
+		assert.Zero(t, sum.refused+sum.failed)
+	})
+}
+
 func TestASteepRampWithNoQueueLosesNoCall(t *testing.T) {
 	for seed := range uint64(5) {
 		adaptive(t, func(t *testing.T, c client) {
