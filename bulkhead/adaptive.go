@@ -207,11 +207,12 @@ func (l *limiter) judgeCut(latency, target time.Duration, held bool) {
 
 	// A small client's round says little: it is noisy, and other clients can hide its cut.
 	weight := max(vainAnswers/vainRounds, float64(l.round.attempts), l.usual/3)
-	if !held {
+	switch {
+	case !held:
 		weight = vainAnswers / vainRounds
-	} else if !l.proved {
+	case !l.proved:
 		weight = max(weight, 2*vainAnswers/vainRounds)
-	} else if l.metTarget {
+	case l.metTarget:
 		weight = min(weight, 2*vainAnswers/vainRounds)
 	}
 	switch isDeep := l.window < l.usual*deepest; {
