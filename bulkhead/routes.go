@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/route"
@@ -21,6 +22,9 @@ type routes struct {
 	// The route of the latest slow answer, and when one from another route last started.
 	slowSlot, severalFrom atomic.Int64
 }
+
+// Requests that reach our own timeout after this long may be long polls, and start no limit.
+const shortestPoll = 5 * time.Second
 
 // The permit of a request on a route has this bit, and the slot in place of the last digits of its start.
 const onRoute policy.Permit = 1 << 63
@@ -85,7 +89,6 @@ func (b *Bulkhead) ofRoute(slot route.Slot, cfg *Config) *Bulkhead {
 
 // mayLimit says which Bulkhead may start a limit. The server's does if several
 // routes have answered slowly since any answered quickly, and otherwise the route's.
-// A route whose requests only reach our own timeout may be a long poll.
 func (b *Bulkhead) mayLimit(s sample) bool {
 	server := cmp.Or(b.server, b)
 	quickFrom := server.baseline.quickFrom.Load()
@@ -93,7 +96,7 @@ func (b *Bulkhead) mayLimit(s sample) bool {
 	if b.server == nil {
 		return isServers || b.routes.table.Load() == nil
 	}
-	return !isServers && server.limit.Load() == unlimited && (s.answered || s.expired)
+	return !isServers && server.limit.Load() == unlimited && (s.answered || s.expired || s.latency < shortestPoll)
 }
 
 // noteRouteState needs mu, and follows each change of state. A limit starts by watching.

@@ -1,6 +1,7 @@
 package bulkhead
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
@@ -13,7 +14,7 @@ import (
 const (
 	// A server's target is lower than a client's, since its callers may have far
 	// less time than its own timeout allows.
-	serverShare, serverBaselines, serverNoticeable = 0.33, 4, 30 * time.Millisecond
+	serverShare, serverBaselines, serverNoticeable = 0.33, 3, 30 * time.Millisecond
 
 	// Chance does not explain this many usual gaps with no answer.
 	serverSilentGaps = 12
@@ -112,7 +113,9 @@ func (b *Bulkhead) steerServer(latency, target time.Duration) (steered bool) {
 // is worth holding only in an overload, which a smaller rise does not show.
 func (b *Bulkhead) threshold(target time.Duration) time.Duration {
 	if b.baseline.isServer.Load() {
-		return max(target, b.baseline.mean.Get()+noticeable)
+		mean := b.baseline.mean.Get()
+		allowed := cmp.Or(time.Duration(b.baseline.allowed.Load()), assumedTimeout)
+		return max(target, min(mean+max((serverBaselines+1)*mean, noticeable), allowed/2))
 	}
 	return target
 }

@@ -225,3 +225,21 @@ func TestRoutesThatShareAnOverloadedPoolShareOneLimit(t *testing.T) {
 		background.Wait()
 	})
 }
+
+func TestServersOwnShortTimeoutShowsOverload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := seawall.Defaults()
+		cfg.Timeout.Attempt = 300 * time.Millisecond
+		pool := make(chan struct{}, 10)
+		visitor := directly(behind(pipelineOf(t, cfg), func(w http.ResponseWriter, r *http.Request) {
+			select {
+			case pool <- struct{}{}:
+				taking(100*time.Millisecond)(w, r)
+				<-pool
+			case <-r.Context().Done():
+			}
+		}), "/", policy.Normal)
+		crowd{50, time.Minute, visitor}.call(3 * time.Second)
+		assert.GreaterOrEqual(t, crowd{200, time.Minute, visitor}.call(20*time.Second), 42)
+	})
+}
