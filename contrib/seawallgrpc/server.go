@@ -31,7 +31,7 @@ func UnaryServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryServe
 		if s.exempt {
 			return handler(ctx, req)
 		}
-		trailer, err := s.serve(ctx, server.Terms{Route: info.FullMethod}, nil, func(r *server.Request) (err error) {
+		trailer, err := s.serve(ctx, server.Terms{Route: info.FullMethod, Unary: true}, nil, func(r *server.Request) (err error) {
 			reply, err = handler(r, req)
 			return err
 		})

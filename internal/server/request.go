@@ -21,7 +21,8 @@ type Request struct {
 	terms   Terms
 	caller  *caller
 	attempt *seawall.Attempt
-	timed   disarm.Context // Not started if there can be no deadline.
+	timed   disarm.Context // Started only if there is a deadline that can move.
+	cancel  context.CancelFunc
 	upload  Upload
 
 	mu             sync.Mutex
@@ -44,7 +45,11 @@ func (r *Request) Start(a Admission, hasResponded func() bool) {
 		r.caller.admitted.Store(true)
 		r.inHeader = r.caller.inHeader
 	}
-	if !r.ours.IsZero() || r.terms.Timeout > 0 {
+	switch {
+	case r.ours.IsZero() && r.terms.Timeout == 0:
+	case r.terms.Unary:
+		r.Context, r.cancel = context.WithDeadline(a.ctx, earlier(r.ours, r.inHeader))
+	default:
 		if hasResponded != nil {
 			r.timed.BeforeExpiry = func() {
 				if hasResponded() {
@@ -62,6 +67,8 @@ func (r *Request) Start(a Admission, hasResponded func() bool) {
 func (r *Request) End() {
 	if r.timed.Context != nil {
 		r.timed.Cancel()
+	} else if r.cancel != nil {
+		r.cancel()
 	}
 }
 

@@ -30,6 +30,9 @@ type Terms struct {
 	RemoteDeadline bool
 	// HideDeadline keeps the deadlines that can move out of the handler's Deadline.
 	HideDeadline bool
+	// Unary says that the request has arrived and that the response begins when
+	// the handler returns, so no deadline can move.
+	Unary bool
 }
 
 // An Admission is the Pipeline's yes to a request, for [Request.Start].
