@@ -99,7 +99,7 @@ func (s server) serve(listener net.Listener) error {
 		})
 		return (&http.Server{Handler: guard.overHTTP(handler), Protocols: httpProtocols(s.Protocol)}).Serve(listener)
 	}
-	var handler grpc.UnaryHandler = func(context.Context, any) (any, error) { //nolint:unparam // gRPC fixes the signature.
+	var handler grpc.UnaryHandler = func(context.Context, any) (any, error) {
 		work()
 		return new(emptypb.Empty), nil
 	}
