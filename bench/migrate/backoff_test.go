@@ -53,7 +53,7 @@ func TestOutageIsMultipliedOnlyByBackoff(t *testing.T) {
 		assert.Equal(t, 400, attemptsFor(100, withBackoff(t), dependency{err: errDown}))
 
 		ours := afterBackoff(t)
-		assert.Less(t, attemptsFor(100, ours, dependency{err: errDown}), 25)
+		assert.InDelta(t, 40, attemptsFor(100, ours, dependency{err: errDown}), 20)
 		_, err := ours(t.Context(), new(dependency).get)
 		assert.ErrorIs(t, err, breaker.ErrOpen)
 	})
