@@ -228,7 +228,8 @@ func (a *claim) giveBackFrom(i int, result *policy.Result) {
 		}
 	}()
 	for ; i < len(gates); i++ {
-		gates[i].Release(*a.permits.at(i), *result)
+		permit := *a.permits.at(i)
+		gates[i].given.Release(permit, *result)
 	}
 }
 

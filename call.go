@@ -10,7 +10,6 @@ import (
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/internal/refusals"
-	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
@@ -21,15 +20,12 @@ import (
 type call struct {
 	// These do not change after begin, so hedged attempts can read them at once.
 	*plan
+	traits
 	deadlines      deadline.Call
 	totalTimeout   time.Duration
 	attemptTimeout time.Duration
 	ownTimeout     bool // WithTimeout set attemptTimeout.
-	atMostOnce     bool
 	holds          bool // The work outlives the function; see Hold.
-	ownDeadline    bool
-	inbound        bool
-	route          route.Slot // Of an inbound call.
 	hasFallback    bool
 	isFallback     bool
 	onlyAsks       bool         // It is Ready, and runs nothing.
@@ -66,8 +62,10 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 	limits := c.limits
 	c.attemptTimeout = c.attemptLimit
 	for i := range opts {
-		if err := opts[i].apply(c, &limits); err != nil {
-			return err
+		if c.traits.add(&opts[i].traits); opts[i].timeout != nil {
+			if err := c.setTimeouts(*opts[i].timeout, &limits); err != nil {
+				return err
+			}
 		}
 	}
 	if ctx.Err() != nil {
@@ -118,7 +116,9 @@ func (c *call) stop(ctx context.Context, by policy.Refusal, reason error) {
 		if c.attempts > 0 {
 			c.pipeline.counters.refusedRetries.Add(1)
 		}
-		c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRefusal, Attempt: c.attempts + 1, Refusal: by, Err: reason})
+		if c.pipeline.isObserved() {
+			c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRefusal, Attempt: c.attempts + 1, Refusal: by, Err: reason})
+		}
 	}
 }
 
@@ -169,6 +169,8 @@ func (c *call) failure(ctx context.Context) error {
 		refusals.Report(ctx, err)
 	}
 	c.pipeline.counters.calls.add(outcome)
-	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventFailure, Attempt: c.attempts, Outcome: outcome, Err: err})
+	if c.pipeline.isObserved() {
+		c.pipeline.notify(ctx, policy.Event{Kind: policy.EventFailure, Attempt: c.attempts, Outcome: outcome, Err: err})
+	}
 	return err
 }

@@ -155,11 +155,14 @@ func (p *Pipeline) current() *plan { return check.Made(&p.plan, errNilPipeline) 
 
 func (p *Pipeline) deliver() { p.outbox.Deliver(p.notify) }
 
+// isObserved spares a refusal the making of events that nobody would get.
+func (p *Pipeline) isObserved() bool {
+	return p.plan.Load().given.Observer != nil || p.registry.Load() != nil
+}
+
 func (p *Pipeline) notify(ctx context.Context, event policy.Event) {
 	event.Name = p.name
-	if observer := p.plan.Load().given.Observer; observer != nil { // Spares a refusal the copy.
-		events.Notify(ctx, observer, event)
-	}
+	events.Notify(ctx, p.plan.Load().given.Observer, event)
 	if r := p.registry.Load(); r != nil {
 		p.recordIncident(&event)
 		r.notify(ctx, event)

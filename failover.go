@@ -38,7 +38,7 @@ func failOver[T any](ctx context.Context, cause error, p *Pipeline, fn func(cont
 	return do(ctx, &call{isFallback: true}, p, fn, opts)
 }
 
-func isAtMostOnce(option CallOption) bool { return option.atMostOnce }
+func isAtMostOnce(option CallOption) bool { return option.traits.atMostOnce }
 
 // wasAtMostOnce reports whether any call in cause was AtMostOnce, even one in a
 // Pipeline further in, or one that an earlier failover declined to make.

@@ -15,6 +15,7 @@ import (
 // A gate is a policy that admits attempts, with the name that its refusals get.
 type gate struct {
 	steps.Gate
+	given    policy.Gate // Its Release spares a copy of the Result, which stalls the processor.
 	refusal  policy.Refusal
 	isCustom bool
 	// Set if the gate is one.
@@ -24,7 +25,7 @@ type gate struct {
 
 // gateOf makes no difference between the Pipeline's own policy and a shared one.
 func gateOf(given policy.Gate, refusal policy.Refusal) gate {
-	g := gate{refusal: refusal}
+	g := gate{given: given, refusal: refusal}
 	switch given.(type) {
 	case *breaker.Breaker:
 		g.breaker = steps.OfBreaker(given)

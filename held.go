@@ -35,8 +35,9 @@ type Attempt struct {
 // runHeld calls fn with a context that a timer ends, because a timer can be
 // stopped when the dependency answers and a deadline cannot.
 func (c *call) runHeld(a *attempt, fn func(context.Context) error) error {
-	held, ctx := &Attempt{claim: a.claim, latest: c.deadlines.Latest}, a.ctx
-	a.held = held
+	held, ctx := new(Attempt), a.ctx
+	held.claim = a.claim
+	held.latest, a.held = c.deadlines.Latest, held
 	if a.deadline.At != clock.Never {
 		held.deadline = c.deadlines.Time(a.deadline)
 	}

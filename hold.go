@@ -2,6 +2,7 @@ package seawall
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/race"
@@ -75,7 +76,7 @@ func beginWithDiscard[T any](ctx context.Context, c *call, p *Pipeline, opts []C
 	for i := range opts {
 		if given := opts[i].discard; given != nil && discard == nil {
 			if discard, _ = given.(func(T)); discard == nil {
-				return nil, check.Misuse("Discard needs a %T that is not nil, but got a %T", discard, given)
+				return nil, check.Misuse("Discard needs a %v that is not nil, but got a %v", reflect.TypeFor[func(T)](), reflect.TypeOf(given))
 			}
 		}
 	}

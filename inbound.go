@@ -18,7 +18,7 @@ import (
 //   - A bulkhead also sees the requests that wait for a processor, and learns
 //     from callers that hang up after far longer than their route usually takes.
 func Inbound(routeName string) CallOption {
-	return CallOption{atMostOnce: true, inbound: true, route: route.SlotOf(routeName)}
+	return CallOption{traits: traits{atMostOnce: true, inbound: true, route: route.SlotOf(routeName)}}
 }
 
 func init() {

@@ -12,24 +12,33 @@ import (
 
 // A CallOption changes one call. The zero CallOption changes nothing.
 type CallOption struct {
-	// Data, not a closure, so that an option costs no allocation.
-	atMostOnce  bool
-	ownDeadline bool
-	inbound     bool
-	route       route.Slot
-	timeout     timeout.Config
-	discard     any // A func(T).
+	// Data, not a closure, so that an option costs no allocation. It has at most
+	// four words, so that it is built in registers.
+	traits  traits
+	timeout *timeout.Config
+	discard any // A func(T).
+}
+
+// traits are what options say of a call, apart from its timeouts.
+type traits struct {
+	atMostOnce, ownDeadline, inbound bool
+	route                            route.Slot // Of an inbound call.
 }
 
 // AtMostOnce is for a call that must not take effect twice, such as a payment.
 // It is never hedged, and is retried only after an error marked [policy.Unsent].
 // If it may have reached the dependency, its error is marked [policy.NoRetry],
 // so that no Pipeline further out repeats it either.
-func AtMostOnce() CallOption { return CallOption{atMostOnce: true} }
+func AtMostOnce() CallOption { return CallOption{traits: traits{atMostOnce: true}} }
 
 // WithTimeout replaces, for one call, each of the Pipeline's timeouts that cfg
 // sets. Reads and writes can so have different timeouts and share a breaker.
-func WithTimeout(cfg timeout.Config) CallOption { return CallOption{timeout: cfg} }
+func WithTimeout(cfg timeout.Config) CallOption {
+	if cfg == (timeout.Config{}) {
+		return CallOption{}
+	}
+	return CallOption{timeout: new(cfg)}
+}
 
 // Discard says how to release a value that the caller will not get: that of a
 // hedged attempt which lost, or one kept with [Attempt.Keep] and then retried.
@@ -39,18 +48,18 @@ func Discard[T any](release func(T)) CallOption { return CallOption{discard: rel
 // OwnDeadline is for a function given to [Hold] that enforces [Attempt.Deadline]
 // itself. It gets the caller's context, which neither our timeouts nor the
 // Attempt will end, and so pays for no second context and timer.
-func OwnDeadline() CallOption { return CallOption{ownDeadline: true} }
+func OwnDeadline() CallOption { return CallOption{traits: traits{ownDeadline: true}} }
 
-func (o *CallOption) apply(c *call, limits *deadline.Limits) error {
-	c.atMostOnce = c.atMostOnce || o.atMostOnce
-	c.ownDeadline = c.ownDeadline || o.ownDeadline
-	if o.inbound {
-		c.inbound, c.route = true, o.route
+func (t *traits) add(other *traits) {
+	t.atMostOnce = t.atMostOnce || other.atMostOnce
+	t.ownDeadline = t.ownDeadline || other.ownDeadline
+	if other.inbound {
+		t.inbound, t.route = true, other.route
 	}
-	cfg := &o.timeout
-	if *cfg == (timeout.Config{}) {
-		return nil
-	}
+}
+
+// setTimeouts applies a [WithTimeout].
+func (c *call) setTimeouts(cfg timeout.Config, limits *deadline.Limits) error {
 	err := cfg.Validate()
 	if cfg.Adaptive {
 		err = errors.New("one call cannot be Adaptive; set that in the Pipeline's Config")

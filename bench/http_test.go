@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -19,6 +20,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/seawallhttp"
 )
 
@@ -192,25 +194,34 @@ func (w *statusWriter) Header() http.Header         { return w.header }
 func (w *statusWriter) WriteHeader(status int)      { w.status = status }
 func (w *statusWriter) Write(p []byte) (int, error) { return len(p), nil }
 
-// Both middlewares have a breaker, a bulkhead and a timeout.
+// Both middlewares have a breaker, a bulkhead and a timeout. With full set, the
+// bulkhead has one slot, which is taken, and no queue.
 func BenchmarkMiddleware(b *testing.B) {
 	wrappers := []struct {
 		name string
-		wrap func(h http.Handler, open bool) http.Handler
+		wrap func(h http.Handler, open, full bool) http.Handler
 	}{
-		{"seawall", func(h http.Handler, open bool) http.Handler {
+		{"seawall", func(h http.Handler, open, full bool) http.Handler {
 			cfg := httpStack.config()
-			cfg.Retry = nil
+			if cfg.Retry = nil; full {
+				cfg.Bulkhead = &bulkhead.Config{MaxConcurrent: 1, NoQueue: true}
+			}
 			p := built(seawall.New("bench", cfg))
 			if open {
 				p.Breaker().OpenFor(openFor, "bench")
+			} else if full {
+				_, _, _ = seawall.Hold(b.Context(), p, func(context.Context, *seawall.Attempt) (int, error) { return 0, nil })
 			}
 			return seawallhttp.Middleware(p)(h)
 		}},
-		{"failsafe-go", func(h http.Handler, open bool) http.Handler {
+		{"failsafe-go", func(h http.Handler, open, full bool) http.Handler {
 			guards := failsafeHTTPGuards()
 			if open {
 				guards[0].(circuitbreaker.CircuitBreaker[*http.Response]).Open()
+			} else if full {
+				one := fsbulkhead.New[*http.Response](1)
+				one.TryAcquirePermit()
+				guards[1] = one
 			}
 			return failsafehttp.NewHandler(h, guards...)
 		}},
@@ -221,19 +232,29 @@ func BenchmarkMiddleware(b *testing.B) {
 		}
 	})
 	for _, load := range []struct {
-		name, timeout     string
-		parallel, refused bool
-	}{{name: "admitted"}, {name: "admitted-parallel", parallel: true}, {name: "caller-deadline", timeout: "2000"}, {name: "refused", refused: true}} {
+		name, timeout        string
+		parallel, open, full bool
+		outer                http.Header // What middleware further out has set.
+	}{
+		{name: "admitted"},
+		{name: "admitted-parallel", parallel: true},
+		{name: "caller-deadline", timeout: "2000"},
+		{name: "refused", open: true},
+		{name: "refused-full", full: true},
+		{name: "refused-full-headers", full: true, outer: http.Header{"Vary": {"Origin"}, "X-Request-Id": {"7"}, "X-Frame-Options": {"DENY"}}},
+	} {
 		for _, c := range wrappers {
 			b.Run(load.name+"/impl="+c.name, func(b *testing.B) {
-				guarded := c.wrap(handler, load.refused)
+				guarded := c.wrap(handler, load.open, load.full)
 				timeLoop(b, load.parallel, func(ctx context.Context) func() error {
 					w, req := &statusWriter{header: http.Header{}}, benchRequest(ctx, http.MethodGet)
 					if load.timeout != "" {
 						req.Header.Set(seawallhttp.TimeoutHeader, load.timeout)
 					}
 					return func() error {
-						if guarded.ServeHTTP(w, req); (w.status != http.StatusOK) != load.refused {
+						clear(w.header) // No response starts with the headers of the one before.
+						maps.Copy(w.header, load.outer)
+						if guarded.ServeHTTP(w, req); (w.status != http.StatusOK) != (load.open || load.full) {
 							return fmt.Errorf("got the status %d", w.status)
 						}
 						return nil

@@ -56,6 +56,9 @@ var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTrippe
 func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt) (*exchange, error) {
 	c.attempts.Add(1)
 	t, x := c.transport, new(exchange)
+	if t.Prepare == nil {
+		ctx = x.progress.watch(ctx, c.req, c, a)
+	}
 	x.req = *c.req.WithContext(ctx)
 	req := &x.req
 	x.url = *req.URL // Many a base changes these two, though it should not.
@@ -68,11 +71,13 @@ func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.prepare(req, c.req); err != nil {
-		return nil, c.upload.settle(loan, c.unsent(scrub(classifyError(err), req.Header)), true)
+	if t.Prepare != nil {
+		if err := t.prepare(req, c.req); err != nil {
+			return nil, c.upload.settle(loan, c.unsent(scrub(classifyError(err), req.Header)), true)
+		}
+		// Only now, so that a token which Prepare fetches is not taken for the request.
+		x.req = *req.WithContext(x.progress.watch(req.Context(), req, c, a))
 	}
-	// Only now, so that a token which Prepare fetches is not taken for the request.
-	x.req = *req.WithContext(x.progress.watch(req, c, a))
 	reportProgress(req, a)
 
 	if c.once {
@@ -156,9 +161,6 @@ func (c *call) headerFor(x *exchange, a *seawall.Attempt) http.Header {
 
 // prepare closes the body if the request will go no further, as the base would have.
 func (t *Transport) prepare(req, original *http.Request) error {
-	if t.Prepare == nil {
-		return nil
-	}
 	var err error
 	if leftItsHost(original) {
 		err = t.Prepare(withoutEffect(req)) // It may still refuse the request.

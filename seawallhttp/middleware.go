@@ -35,9 +35,13 @@ func Middleware(p *seawall.Pipeline) func(http.Handler) http.Handler {
 	if p == nil {
 		panic("seawallhttp: Middleware got a nil Pipeline; check the error of seawall.New, or the result of Registry.Get")
 	}
-	return func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serve(p, next, w, r) })
-	}
+	return func(next http.Handler) http.Handler { return &guard{p, next} }
+}
+
+// A guard is a handler behind a Pipeline.
+type guard struct {
+	pipeline *seawall.Pipeline
+	next     http.Handler
 }
 
 // A visit is an admitted request's way through the handler.
@@ -48,24 +52,24 @@ type visit struct {
 	status int // Zero until the handler starts to respond.
 }
 
-func serve(p *seawall.Pipeline, next http.Handler, w http.ResponseWriter, r *http.Request) {
+func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	terms := server.Terms{Timeout: timeoutIn(r.Header), LongBody: hasBody(r) && (r.ContentLength < 0 || r.ContentLength > server.ShortBody)}
 	if r.URL != nil {
 		terms.Route = r.URL.Path
 	}
 	var ahead io.Reader
-	if r.ProtoMajor == 1 && hasBody(r) && !terms.LongBody && steps.HasLongQueue(p) {
+	if r.ProtoMajor == 1 && hasBody(r) && !terms.LongBody && steps.HasLongQueue(g.pipeline) {
 		ahead = readAhead(r)
 	}
 	// Middleware further out may have set this, to encode all that we write.
 	encoding := w.Header()["Content-Encoding"]
 	var v *visit
-	err := server.Serve(r.Context(), p, terms, seawall.CallOption{}, func(a server.Admission) error {
+	err := server.Serve(r.Context(), g.pipeline, &terms, seawall.CallOption{}, func(a server.Admission) error {
 		v = new(visit)
-		v.Start(a, nil)
+		v.Start(a, &terms, nil)
 		defer v.End()
 		if v.Err() == nil {
-			v.handle(next, w, r, ahead)
+			v.handle(g.next, w, r, ahead)
 		}
 		return v.failure()
 	})
@@ -75,7 +79,8 @@ func serve(p *seawall.Pipeline, next http.Handler, w http.ResponseWriter, r *htt
 }
 
 func (v *visit) handle(next http.Handler, w http.ResponseWriter, original *http.Request, ahead io.Reader) {
-	v.writer, v.req = writer{w, v}, *original.WithContext(&v.Request)
+	v.writer = writer{w, v}
+	v.req = *original.WithContext(&v.Request)
 	if hasBody(original) {
 		v.req.Body = watchBody(original, ahead, &v.Request)
 	}

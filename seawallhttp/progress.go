@@ -53,7 +53,7 @@ type progress struct {
 }
 
 // watch sets only the hooks that c needs, since each costs an allocation.
-func (p *progress) watch(req *http.Request, c *call, a *seawall.Attempt) context.Context {
+func (p *progress) watch(ctx context.Context, req *http.Request, c *call, a *seawall.Attempt) context.Context {
 	t := c.transport
 	watchesWrites := c.once && req.GetBody != nil
 	_, keyed := idempotencyKey(req)
@@ -97,7 +97,7 @@ func (p *progress) watch(req *http.Request, c *call, a *seawall.Attempt) context
 			p.enter("waiting for the response", limit{"FirstByteTimeout", t.FirstByteTimeout})
 		}
 	}
-	return httptrace.WithClientTrace(req.Context(), &p.trace)
+	return httptrace.WithClientTrace(ctx, &p.trace)
 }
 
 // enter ends the last phase's timeout and starts the next one's. It needs mu.

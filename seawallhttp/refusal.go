@@ -38,7 +38,7 @@ func refuse(w http.ResponseWriter, r *http.Request, err error, encoding []string
 	_, _ = w.Write(refusalTexts[status])
 }
 
-var refusalTexts = map[int][]byte{
+var refusalTexts = [...][]byte{
 	http.StatusTooManyRequests:     []byte("Too Many Requests\n"),
 	http.StatusInternalServerError: []byte("Internal Server Error\n"),
 	http.StatusServiceUnavailable:  []byte("Service Unavailable\n"),
@@ -50,13 +50,13 @@ func statusFor(err error) (status int, wait time.Duration) {
 	if failure, ok := err.(*seawall.Error); ok && failure.Err == nil { //nolint:errorlint // To unwrap it would allocate.
 		err = failure.Reason
 	}
+	if open, ok := errors.AsType[*breaker.OpenError](err); ok {
+		return http.StatusServiceUnavailable, time.Until(open.NextProbe) // Long past, if there is none.
+	}
 	switch result := policy.Judge(context.Background(), err); {
+	case result.Outcome == policy.Refused && errors.Is(err, ratelimit.ErrLimited):
+		return http.StatusTooManyRequests, result.RetryAfter
 	case result.Outcome == policy.Refused:
-		if open, ok := errors.AsType[*breaker.OpenError](err); ok {
-			return http.StatusServiceUnavailable, time.Until(open.NextProbe) // Long past, if there is none.
-		} else if errors.Is(err, ratelimit.ErrLimited) {
-			return http.StatusTooManyRequests, result.RetryAfter
-		}
 		return http.StatusServiceUnavailable, result.RetryAfter
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return http.StatusGatewayTimeout, 0
@@ -67,16 +67,29 @@ func statusFor(err error) (status int, wait time.Duration) {
 // describesBody reports whether a header is about the body that the handler meant
 // to send. Beside ours, it would have a cache keep the failure, or a client misread it.
 func describesBody(name string) bool {
-	switch http.CanonicalHeaderKey(name) {
-	case "Content-Type", "Content-Length", "Content-Encoding", "Content-Language", "Content-Disposition",
-		"Content-Location", "Content-Range", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest",
-		"Accept-Ranges", "Transfer-Encoding", "Trailer", "Location",
-		"Cache-Control", "Etag", "Last-Modified", "Expires", "Age", "Surrogate-Control",
-		"X-Accel-Expires", "X-Accel-Redirect", "X-Sendfile":
-		return true
+	if len(name) < len(bodyHeaders) {
+		for _, known := range bodyHeaders[len(name)] {
+			if name == known || strings.EqualFold(name, known) {
+				return true
+			}
+		}
 	}
 	return strings.HasSuffix(name, "-Cache-Control") || strings.HasPrefix(name, http.TrailerPrefix)
 }
+
+// bodyHeaders are indexed by length, which rules out most names without reading them.
+var bodyHeaders = func() (byLength [len("Content-Disposition") + 1][]string) {
+	for _, name := range []string{
+		"Content-Type", "Content-Length", "Content-Encoding", "Content-Language", "Content-Disposition",
+		"Content-Location", "Content-Range", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest",
+		"Accept-Ranges", "Transfer-Encoding", "Trailer", "Location",
+		"Cache-Control", "Etag", "Last-Modified", "Expires", "Age", "Surrogate-Control",
+		"X-Accel-Expires", "X-Accel-Redirect", "X-Sendfile",
+	} {
+		byLength[len(name)] = append(byLength[len(name)], name)
+	}
+	return byLength
+}()
 
 // A grpc.Server can be an http.Handler. Its clients read no status but their own,
 // and no mark but in a trailer.

@@ -125,9 +125,9 @@ func (s *settings) serve(ctx context.Context, terms server.Terms, hasResponded f
 	terms.RemoteDeadline = true
 	var result policy.Result // What sent means to the caller.
 	ran := false
-	err := server.Serve(ctx, s.pipeline, terms, seawall.WithTimeout(s.timeout), func(a server.Admission) (counted error) {
+	err := server.Serve(ctx, s.pipeline, &terms, seawall.WithTimeout(s.timeout), func(a server.Admission) (counted error) {
 		r := new(server.Request)
-		r.Start(a, hasResponded)
+		r.Start(a, &terms, hasResponded)
 		defer r.End()
 		if ran, sent = true, r.Err(); sent == nil {
 			sent = handle(r)

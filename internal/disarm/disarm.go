@@ -19,68 +19,47 @@ type Context struct {
 	// BeforeExpiry, if set, is called when the deadline passes, and may still move it.
 	BeforeExpiry func()
 
-	cancel context.CancelFunc
-	timed  timed
+	timed timed
 }
 
-// Start makes c a child of parent, with no deadline. Call Cancel when the work is done.
-func (c *Context) Start(parent context.Context) {
+// Start makes c a child of parent. The zero time is no deadline. Call Cancel when the work is done.
+func (c *Context) Start(parent context.Context, deadline time.Time) {
 	t := &c.timed
-	t.Context = parent
-	c.Context, c.cancel = context.WithCancel(t)
+	t.Context, t.wake = parent, c.wake
+	child, cancel := context.WithCancel(t)
+	c.Context, _ = child, cancel // t.notify does what cancel would, which is then never allocated.
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if parent.Done() != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.unwatch = context.AfterFunc(parent, t.check)
+		t.unwatch = context.AfterFunc(parent, t.wake)
 	}
+	t.move(deadline)
 }
 
 // Move sets the deadline, unless the context has ended. The zero time is none.
 func (c *Context) Move(deadline time.Time) {
-	t := &c.timed
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.deadline = deadline
-	// A timer that fires too soon sets itself again, so only an earlier deadline costs anything.
-	if !deadline.IsZero() && (t.firesAt.IsZero() || deadline.Before(t.firesAt)) {
-		c.setTimer()
-	}
+	c.timed.mu.Lock()
+	defer c.timed.mu.Unlock()
+	c.timed.move(deadline)
 }
 
-// setTimer needs mu.
-func (c *Context) setTimer() {
+// wake runs when the parent ends or the timer fires.
+func (c *Context) wake() {
 	t := &c.timed
-	if t.ended.Load() {
+	if t.check(); t.ended.Load() {
 		return
 	}
-	left := time.Until(t.deadline)
-	switch t.firesAt = t.deadline; {
-	case left <= 0:
-		t.end(context.DeadlineExceeded)
-	case t.timer == nil:
-		t.timer = time.AfterFunc(left, c.expire)
-	default:
-		t.timer.Reset(left)
-	}
-}
-
-func (c *Context) expire() {
 	if c.BeforeExpiry != nil {
 		c.BeforeExpiry()
 	}
-	t := &c.timed
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.firesAt = (time.Time{}); !t.deadline.IsZero() {
-		c.setTimer()
-	}
+	t.firesAt = time.Time{}
+	t.move(t.deadline)
 }
 
 // Cancel ends the context, and frees its timer.
-func (c *Context) Cancel() {
-	c.timed.cancel(context.Canceled)
-	c.cancel()
-}
+func (c *Context) Cancel() { c.timed.cancel(context.Canceled) }
 
 // Err implements [context.Context].
 func (c *Context) Err() error {
@@ -97,7 +76,7 @@ type timed struct {
 	mu                sync.Mutex
 	err               error // Fixed once ended is set.
 	deadline, firesAt time.Time
-	notify            func()
+	notify, wake      func()
 	timer             *time.Timer
 	unwatch           func() bool
 }
@@ -117,6 +96,23 @@ func (t *timed) Err() error {
 func (t *timed) AfterFunc(notify func()) (stop func() bool) {
 	t.notify = notify
 	return func() bool { return false } // Telling a child that has ended does nothing.
+}
+
+// move needs mu. A timer that fires too soon sets itself again, so only an earlier deadline costs anything.
+func (t *timed) move(deadline time.Time) {
+	t.deadline = deadline
+	if deadline.IsZero() || t.ended.Load() || !t.firesAt.IsZero() && !deadline.Before(t.firesAt) {
+		return
+	}
+	left := time.Until(deadline)
+	switch t.firesAt = deadline; {
+	case left <= 0:
+		t.end(context.DeadlineExceeded)
+	case t.timer == nil:
+		t.timer = time.AfterFunc(left, t.wake)
+	default:
+		t.timer.Reset(left)
+	}
 }
 
 func (t *timed) check() {

@@ -23,8 +23,7 @@ func grandchild(ctx context.Context, t *testing.T) context.Context {
 
 func within(parent context.Context, t *testing.T, d time.Duration) *disarm.Context {
 	ctx := new(disarm.Context)
-	ctx.Start(parent)
-	ctx.Move(time.Now().Add(d))
+	ctx.Start(parent, time.Now().Add(d))
 	t.Cleanup(ctx.Cancel)
 	return ctx
 }

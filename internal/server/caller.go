@@ -25,7 +25,7 @@ type caller struct {
 }
 
 // newCaller returns nil for a request with no deadline, now or later.
-func newCaller(ctx context.Context, terms Terms) *caller {
+func newCaller(ctx context.Context, terms *Terms) *caller {
 	deadline, hasDeadline := ctx.Deadline()
 	if !hasDeadline && terms.Timeout == 0 {
 		return nil

@@ -18,12 +18,15 @@ import (
 // watches for shed calls. It is safe for concurrent use.
 type Request struct {
 	policy.ShedWatch
-	terms   Terms
 	caller  *caller
 	attempt *seawall.Attempt
 	timed   disarm.Context // Started only if there is a deadline that can move.
 	cancel  context.CancelFunc
 	upload  Upload
+
+	// These are from its Terms.
+	timeout                      time.Duration
+	remoteDeadline, hideDeadline bool
 
 	mu             sync.Mutex
 	ours, inHeader time.Time
@@ -36,8 +39,9 @@ type Request struct {
 
 // Start begins the timeouts. Call End when the handler returns. hasResponded, if
 // set, is asked when one passes, for a response that can begin without notice.
-func (r *Request) Start(a Admission, hasResponded func() bool) {
-	r.Context, r.terms, r.caller, r.attempt, r.arriving = a.ctx, a.terms, a.caller, a.attempt, a.terms.LongBody
+func (r *Request) Start(a Admission, terms *Terms, hasResponded func() bool) {
+	r.Context, r.caller, r.attempt = a.ctx, a.caller, a.attempt
+	r.timeout, r.arriving, r.remoteDeadline, r.hideDeadline = terms.Timeout, terms.LongBody, terms.RemoteDeadline, terms.HideDeadline
 	if r.ours, _ = a.attempt.Deadline(); r.arriving && !r.ours.IsZero() {
 		r.allowance = time.Until(r.ours)
 	}
@@ -46,8 +50,8 @@ func (r *Request) Start(a Admission, hasResponded func() bool) {
 		r.inHeader = r.caller.inHeader
 	}
 	switch {
-	case r.ours.IsZero() && r.terms.Timeout == 0:
-	case r.terms.Unary:
+	case r.ours.IsZero() && r.timeout == 0:
+	case terms.Unary:
 		r.Context, r.cancel = context.WithDeadline(a.ctx, earlier(r.ours, r.inHeader))
 	default:
 		if hasResponded != nil {
@@ -57,9 +61,8 @@ func (r *Request) Start(a Admission, hasResponded func() bool) {
 				}
 			}
 		}
-		r.timed.Start(a.ctx)
+		r.timed.Start(a.ctx, earlier(r.ours, r.inHeader))
 		r.Context = &r.timed
-		r.timed.Move(earlier(r.ours, r.inHeader))
 	}
 }
 
@@ -110,7 +113,7 @@ func (r *Request) Deadline() (time.Time, bool) {
 	deadline, _ := r.Context.Deadline()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.responding && !r.arriving && !r.terms.HideDeadline {
+	if !r.responding && !r.arriving && !r.hideDeadline {
 		deadline = earlier(deadline, earlier(r.ours, r.inHeader))
 	}
 	return deadline, !deadline.IsZero()
@@ -130,11 +133,11 @@ const patientTimes, leastPatience = 3, 500 * time.Millisecond
 
 // HurriedDeadline implements [steps.InboundRequest].
 func (r *Request) HurriedDeadline() time.Time {
-	deadline := r.callersDeadline(r.terms.RemoteDeadline)
+	deadline := r.callersDeadline(r.remoteDeadline)
 	if deadline.IsZero() {
 		return deadline
 	}
-	allowed := r.terms.Timeout
+	allowed := r.timeout
 	if deadline.Equal(r.caller.inContext) {
 		allowed = deadline.Sub(r.caller.arrived)
 	}
@@ -188,8 +191,8 @@ func (r *Request) EndRead(start clock.Instant, n int, err error) {
 		if r.allowance > 0 {
 			r.ours = time.Now().Add(r.allowance)
 		}
-		if r.arriving = err != io.EOF; !r.arriving && r.terms.Timeout > 0 { //nolint:errorlint // A reader returns it bare.
-			r.inHeader = time.Now().Add(r.terms.Timeout)
+		if r.arriving = err != io.EOF; !r.arriving && r.timeout > 0 { //nolint:errorlint // A reader returns it bare.
+			r.inHeader = time.Now().Add(r.timeout)
 		}
 	case r.Err() == nil:
 		r.ours, r.inHeader = later(r.ours, waited), later(r.inHeader, waited)

@@ -38,7 +38,6 @@ type Terms struct {
 // An Admission is the Pipeline's yes to a request, for [Request.Start].
 type Admission struct {
 	ctx     context.Context
-	terms   Terms
 	caller  *caller
 	attempt *seawall.Attempt
 }
@@ -48,7 +47,7 @@ var errRanAlready = policy.NoRetry(errors.New("seawall: the handler has run alre
 // Serve admits a request through p, and calls handle at most once. It returns
 // the Pipeline's error, or [context.DeadlineExceeded] if the caller's time ran
 // out before admission.
-func Serve(ctx context.Context, p *seawall.Pipeline, terms Terms, option seawall.CallOption, handle func(Admission) error) error {
+func Serve(ctx context.Context, p *seawall.Pipeline, terms *Terms, option seawall.CallOption, handle func(Admission) error) error {
 	guarded, c := ctx, newCaller(ctx, terms)
 	if c != nil {
 		guarded = c
@@ -62,7 +61,7 @@ func Serve(ctx context.Context, p *seawall.Pipeline, terms Terms, option seawall
 		if ran = true; admitted != guarded {
 			ctx = withValues{ctx, admitted}
 		}
-		return none, handle(Admission{ctx, terms, c, a})
+		return none, handle(Admission{ctx, c, a})
 	}, seawall.Inbound(terms.Route), seawall.OwnDeadline(), option)
 	attempt.Release(nil)
 	if !ran && c != nil && hasPassed(earlier(c.inContext, c.inHeader)) {
