@@ -2,7 +2,6 @@ package bulkhead
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"time"
 
@@ -22,28 +21,6 @@ const (
 
 // Alone, "full" would mislead, since nothing may be in flight.
 var errOverloaded = fmt.Errorf("%w: its limit is lowered because the dependency is overloaded", ErrFull)
-
-// waitAdaptive is wait for an adaptive limit, whose queue adapts too.
-func (b *Bulkhead) waitAdaptive(ctx context.Context, cfg *Config, priority policy.Priority, limit time.Duration) (time.Duration, error) {
-	maxQueue, patience := b.review(cfg, priority, min(limit, clock.Left(ctx)))
-	switch {
-	case b.queued.Load() == 0 && b.take(priority):
-		return 0, nil
-	case limit <= 0 || cfg.NoQueue:
-		return 0, errOverloaded
-	}
-	w := b.enqueue(priority, maxQueue)
-	if w == nil {
-		return 0, errOverloaded
-	}
-	start := clock.Now()
-	w.await(ctx, patience)
-	timedOut := !w.isTold() && ctx.Err() == nil
-	if ctx.Err() != nil && b.baseline.isServer.Load() {
-		b.noteHangUp(clock.Now().Sub(start))
-	}
-	return b.finishWait(ctx, start, b.leave(w) || timedOut && b.goAhead(cfg), errOverloaded)
-}
 
 // review makes the changes that time alone brings. It returns how many calls may
 // wait, and for how long one may that has left to run.

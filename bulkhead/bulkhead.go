@@ -51,6 +51,7 @@ type Bulkhead struct {
 
 	mu       sync.Mutex
 	queue    queue
+	expiries expiries
 	detector detector
 	limiter  limiter
 	changed  bool          // The outbox has an event.
@@ -88,7 +89,9 @@ func (b *Bulkhead) applyLimit() {
 	if limit == 0 {
 		limit = b.limiter.limit()
 	}
-	b.limit.Store(limit)
+	if b.limit.Load() != limit { // Every call reads it.
+		b.limit.Store(limit)
+	}
 	b.admitWaiters()
 	if limit == 0 {
 		b.wakeAfterPause()
@@ -135,10 +138,10 @@ func (b *Bulkhead) Acquire(ctx context.Context) (policy.Permit, error) {
 	return permit, err
 }
 
-// acquire waits no longer than limit, and returns how long it waited. It looks at
+// acquire waits no longer than limit, and reports whether it queued. It looks at
 // ctx only if room is short. An adaptive limit's permit is the attempt's start,
 // and now is zero if the clock has not been read.
-func (b *Bulkhead) acquire(ctx context.Context, now clock.Instant, limit time.Duration) (permit policy.Permit, waited time.Duration, err error) {
+func (b *Bulkhead) acquire(ctx context.Context, now clock.Instant, limit time.Duration) (permit policy.Permit, waited bool, err error) {
 	// While there is room for the least important call, priority does not matter.
 	if b.queued.Load() > 0 || !b.take(policy.Background) {
 		b.sharing.noteOther()
@@ -146,7 +149,7 @@ func (b *Bulkhead) acquire(ctx context.Context, now clock.Instant, limit time.Du
 			return 0, waited, err
 		}
 	}
-	if waited > 0 {
+	if waited {
 		now = 0
 	}
 	return b.permitAt(now), waited, nil

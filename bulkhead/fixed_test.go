@@ -2,6 +2,7 @@ package bulkhead_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"runtime"
 	"sync"
@@ -131,6 +132,46 @@ func TestWaitEndsAtMaxWaitOrWhenTheCallerLeaves(t *testing.T) {
 		assert.Equal(t, time.Minute+101*time.Second, time.Since(start))
 		assert.Equal(t, [2]int{1, 0}, s.load())
 	})
+}
+
+func TestEachWaitEndsOnTimeWhateverTheOthersDo(t *testing.T) {
+	aloneAndInAPipeline(t, bulkhead.Config{MaxConcurrent: 1}, func(t *testing.T, s subject) {
+		random := rand.New(rand.NewPCG(1, 2))
+		within := func(most time.Duration) time.Duration { return time.Duration(1 + random.Int64N(int64(most))) }
+		s.arrive(t.Context(), policy.Normal, fake.Hang)
+		var wg sync.WaitGroup
+		for i := range 500 {
+			maxWait, stays := within(time.Minute), within(2*time.Minute)
+			require.NoError(t, s.update(bulkhead.Config{MaxConcurrent: 1, MaxQueue: 1000, MaxWait: maxWait}))
+			ctx, cancel := context.WithCancel(t.Context())
+			defer time.AfterFunc(stays, cancel).Stop()
+			start, ended := time.Now(), s.arrive(ctx, policy.Background+policy.Priority(random.IntN(3)), fake.Panic)
+			wg.Go(func() {
+				err := <-ended
+				assert.Equal(t, min(maxWait, stays), time.Since(start))
+				assert.Equal(t, maxWait < stays, errors.Is(err, bulkhead.ErrFull))
+			})
+			if time.Sleep(within(time.Second)); i%100 == 0 {
+				wg.Wait() // The queue empties.
+			}
+		}
+		wg.Wait()
+		assert.Equal(t, [2]int{1, 0}, s.load())
+	})
+}
+
+func TestQueueWorksInOneBubbleAfterAnother(t *testing.T) {
+	b, err := bulkhead.New(bulkhead.Config{MaxConcurrent: 1, MaxWait: time.Minute})
+	require.NoError(t, err)
+	for range 2 {
+		synctest.Test(t, func(t *testing.T) {
+			start, run := time.Now(), fake.Runner(b.Run)
+			first := run.Go(t.Context(), fake.After(time.Second, nil))
+			synctest.Wait()
+			require.NoError(t, errors.Join(run.Call(fake.After(time.Second, nil)), <-first))
+			assert.Equal(t, 2*time.Second, time.Since(start))
+		})
+	}
 }
 
 func TestLimitHoldsWhileGrantsRaceWithTimeouts(t *testing.T) {

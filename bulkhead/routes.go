@@ -42,10 +42,11 @@ func (b asSteps) AdmitInbound(ctx context.Context, r steps.Request, slot route.S
 	own := b.ofRoute(slot, cfg)
 	start, first, err := own.acquire(ctx, r.Now, r.Wait)
 	if err != nil {
-		return steps.Admission{Waited: first > 0}, err
+		return steps.Admission{Waited: first}, err
 	}
-	start, second, err := b.acquire(ctx, clock.Instant(start), r.Wait-first)
-	admission := steps.Admission{Waited: first+second > 0}
+	// An adaptive limit's permit is the time at which it was given.
+	start, second, err := b.acquire(ctx, clock.Instant(start), r.Wait-max(clock.Instant(start).Sub(r.Now), 0))
+	admission := steps.Admission{Waited: first || second}
 	if err != nil {
 		own.free()
 		return admission, err

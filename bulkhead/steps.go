@@ -18,7 +18,7 @@ func (b asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, e
 		return steps.Admission{Permit: permit}, err
 	}
 	permit, waited, err := b.acquire(ctx, r.Now, r.Wait)
-	return steps.Admission{Permit: permit, Waited: waited > 0}, err
+	return steps.Admission{Permit: permit, Waited: waited}, err
 }
 
 // Answered leaves a stream in a fixed limit until its end. An adaptive limit is

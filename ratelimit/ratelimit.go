@@ -125,11 +125,11 @@ func (l *Limiter) Release(policy.Permit, policy.Result) {}
 
 // A request is one attempt on its way through the buckets.
 type request struct {
-	ctx                context.Context
-	cost               int
-	givesWay, onlyAsks bool
-	limit              time.Duration
-	start, now         clock.Instant
+	ctx  context.Context
+	cost int
+	steps.Flags
+	limit      time.Duration
+	start, now clock.Instant
 }
 
 func (l *Limiter) acquire(ctx context.Context, asks steps.Request) (time.Duration, error) {
@@ -148,8 +148,9 @@ func (l *Limiter) acquire(ctx context.Context, asks steps.Request) (time.Duratio
 		}
 	}
 	now := clock.Now()
-	r := request{ctx: ctx, cost: cost, givesWay: asks.Has(steps.GivesWay), onlyAsks: asks.Has(steps.OnlyAsks), limit: min(asks.Wait, l.config.MaxWait), start: now, now: now}
-	if !r.givesWay {
+	var r request // Filled in place, since a copy would stall the processor.
+	r.ctx, r.cost, r.Flags, r.limit, r.start, r.now = ctx, cost, asks.Flags, min(asks.Wait, l.config.MaxWait), now, now
+	if !r.Has(steps.GivesWay) {
 		l.reserveUntil = now.Add(steps.GiveWayFor)
 	}
 	var err error
@@ -158,7 +159,7 @@ func (l *Limiter) acquire(ctx context.Context, asks steps.Request) (time.Duratio
 	} else {
 		err = l.takeOverall(&r)
 	}
-	if err == nil && !r.onlyAsks {
+	if err == nil && !r.Has(steps.OnlyAsks) {
 		l.admitted++
 		l.spent += uint64(cost)
 	}
@@ -171,7 +172,7 @@ func (l *Limiter) acquire(ctx context.Context, asks steps.Request) (time.Duratio
 func (l *Limiter) takeForKey(r *request, hash uint64) error {
 	own, wait := l.keys.find(r.now, hash, &l.config)
 	if own == nil {
-		if !r.givesWay {
+		if !r.Has(steps.GivesWay) {
 			l.refusedByKey++
 		}
 		return policy.RetryAfter(errTooManyKeys, wait)
@@ -180,7 +181,7 @@ func (l *Limiter) takeForKey(r *request, hash uint64) error {
 		return err
 	}
 	err := l.takeOverall(r)
-	if err != nil && !r.onlyAsks {
+	if err != nil && !r.Has(steps.OnlyAsks) {
 		own.add(r.now, r.cost)
 	}
 	return err
@@ -191,7 +192,7 @@ func (l *Limiter) takeOverall(r *request) error {
 		return nil
 	}
 	err := l.take(r, &l.overall, l.refuseOverall, &l.refusedOverall)
-	if err != nil || !r.onlyAsks {
+	if err != nil || !r.Has(steps.OnlyAsks) {
 		l.asked += uint64(r.cost)
 	}
 	return err
@@ -199,7 +200,7 @@ func (l *Limiter) takeOverall(r *request) error {
 
 // take is called with the lock held, and lets go of it while it waits.
 func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) error {
-	if r.givesWay {
+	if r.Has(steps.GivesWay) {
 		return l.takeSpare(r, b, refuse)
 	}
 	wait := b.take(r.now, r.cost)
@@ -246,7 +247,7 @@ func (l *Limiter) takeSpare(r *request, b *bucket, refuse refusal) error {
 	if wait := b.timeUntil(r.now, needs); wait > 0 {
 		return refuse(wait)
 	}
-	if !r.onlyAsks {
+	if !r.Has(steps.OnlyAsks) {
 		b.spend(r.now, r.cost)
 	}
 	return nil
