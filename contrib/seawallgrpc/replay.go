@@ -43,12 +43,8 @@ var (
 )
 
 func startReplayable(c *streamCall) (grpc.ClientStream, error) {
-	lifetime, end := context.WithCancel(c.caller)
-	c.outputs = append(c.outputs, grpc.OnFinish(func(error) { end() }))
-	r := &replayable{
-		streamCall: c, lifetime: lifetime,
-		opened: make(chan struct{}), requested: make(chan struct{}), settled: make(chan struct{}),
-	}
+	r := &replayable{streamCall: c, opened: make(chan struct{}), requested: make(chan struct{}), settled: make(chan struct{})}
+	r.lifetime, c.end = context.WithCancel(c.caller)
 	go func() {
 		stack.Grow()
 		defer close(r.settled)

@@ -52,6 +52,13 @@ type streamCall struct {
 	desc     *grpc.StreamDesc
 	cc       *grpc.ClientConn
 	streamer grpc.Streamer
+	end      context.CancelFunc // Set if it has a context of its own.
+}
+
+func (c *streamCall) finish(l *leg, err error) {
+	if c.report(l, err); c.end != nil {
+		c.end()
+	}
 }
 
 // hold runs attempts until one returns a stream, which then owns the permits.
@@ -61,7 +68,7 @@ func (c *streamCall) hold(attempt func(context.Context, *seawall.Attempt) (*stre
 	s, _, err := seawall.Hold(c.caller, c.pipeline, attempt, opts[:]...)
 	if err != nil {
 		last, err := forCaller(err)
-		c.report(last, err)
+		c.finish(last, err)
 		return nil, last, err
 	}
 	s.endIfDue()
@@ -134,7 +141,7 @@ func (s *stream) end(cause error) {
 			refusals.Report(s.call.caller, cause)
 		}
 		s.attempt.Release(err)
-		s.call.report(&s.leg, err)
+		s.call.finish(&s.leg, err)
 	})
 }
 
