@@ -173,9 +173,11 @@ const ShortBody = 64 << 10
 // EndRead. The caller's timeout does not run while the request is awaited. Ours
 // does, and so ends an upload that stalls.
 func (r *Request) BeginRead() clock.Instant {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.move(r.ours)
+	if r.timeout > 0 {
+		r.mu.Lock()
+		r.move(r.ours)
+		r.mu.Unlock()
+	}
 	return r.upload.BeginRead()
 }
 

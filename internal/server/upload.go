@@ -22,7 +22,9 @@ type Upload struct {
 // BeginRead returns the start of a read, for EndRead.
 func (u *Upload) BeginRead() clock.Instant {
 	start := clock.Now()
-	u.first.CompareAndSwap(0, int64(start))
+	if u.first.Load() == 0 {
+		u.first.Store(int64(start))
+	}
 	u.readingSince.Store(int64(start))
 	return start
 }
@@ -44,10 +46,13 @@ func (u *Upload) Broken() bool { return u.broken.Load() }
 // Faulty reports whether a read failed, or most of the time since the first one
 // was spent waiting for the sender.
 func (u *Upload) Faulty() bool {
-	now, waited := clock.Now(), time.Duration(0)
-	if since := u.readingSince.Load(); since != 0 {
-		waited = now.Sub(clock.Instant(since))
+	since, waited := clock.Instant(u.readingSince.Load()), time.Duration(u.waited.Load())
+	if since == 0 && waited < shortestSlowUpload { // Spares each quick read the clock.
+		return u.Broken()
 	}
-	waited += time.Duration(u.waited.Load())
+	now := clock.Now()
+	if since != 0 {
+		waited += now.Sub(since)
+	}
 	return u.Broken() || waited >= max(shortestSlowUpload, now.Sub(clock.Instant(u.first.Load()))/2)
 }
