@@ -32,9 +32,9 @@ type Attempt struct {
 	endRace  context.CancelFunc // Set if the attempt was hedged.
 }
 
-// runHeld calls fn with a context that a timer ends, because a timer can be
-// stopped when the dependency answers and a deadline cannot.
-func (c *call) runHeld(a *attempt, fn func(context.Context) error) error {
+// hold makes a's Attempt. It returns a context that a timer ends, because a timer
+// can be stopped when the dependency answers and a deadline cannot.
+func (c *call) hold(a *attempt) context.Context {
 	held, ctx := new(Attempt), a.ctx
 	held.claim = a.claim
 	held.latest, a.held = c.deadlines.Latest, held
@@ -47,10 +47,7 @@ func (c *call) runHeld(a *attempt, fn func(context.Context) error) error {
 			held.timer = time.AfterFunc(a.deadline.At.Sub(a.start), held.expire)
 		}
 	}
-	if err := fn(ctx); err != nil {
-		return held.explain(a, err)
-	}
-	return nil
+	return ctx
 }
 
 // finishHeld leaves a success with the caller, and of a kept failure only its context.
@@ -93,6 +90,9 @@ func (a *Attempt) expire() {
 
 // explain says so if our deadline caused err. After an answer it no longer applies.
 func (a *Attempt) explain(original *attempt, err error) error {
+	if err == nil {
+		return nil
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	original.start, original.gained = a.claim.start, a.claim.gained

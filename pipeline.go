@@ -182,7 +182,8 @@ func (c *call) execute(a *attempt, fn func(context.Context) error) {
 		work = func(ctx context.Context) error { return c.chaos.Run(ctx, fn) }
 	}
 	if c.holds {
-		c.judge(a, c.runHeld(a, work))
+		err := work(c.hold(a))
+		c.judge(a, a.held.explain(a, err))
 	} else {
 		c.judge(a, c.deadlines.Run(a.ctx, a.deadline, work))
 	}

@@ -3,6 +3,7 @@ package seawallgrpc
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -27,8 +28,8 @@ import (
 func UnaryServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryServerInterceptor {
 	opts = withHealthExempt(opts)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, _ error) {
-		s := serverSettings(p, info.FullMethod, opts)
-		if s.exempt {
+		var s settings
+		if s.forMethod(p, info.FullMethod, opts); s.exempt {
 			return handler(ctx, req)
 		}
 		trailer, err := s.serve(ctx, server.Terms{Route: info.FullMethod, Unary: true}, nil, func(r *server.Request) (err error) {
@@ -51,8 +52,8 @@ func UnaryServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryServe
 func StreamServerInterceptor(p *seawall.Pipeline, opts ...Option) grpc.StreamServerInterceptor {
 	opts = withHealthExempt(opts)
 	return func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-		s := serverSettings(p, info.FullMethod, opts)
-		if s.exempt {
+		var s settings
+		if s.forMethod(p, info.FullMethod, opts); s.exempt {
 			return handler(srv, stream)
 		}
 		stack.Grow() // gRPC starts each handler on a new goroutine.
@@ -112,11 +113,14 @@ func (s *serverStream) SendMsg(m any) error {
 	return s.ServerStream.SendMsg(m)
 }
 
-func serverSettings(p *seawall.Pipeline, method string, opts []Option) *settings {
-	s := new(settings)
+// forMethod spares an allocation where no Option applies, since one moves what it changes to the heap.
+func (s *settings) forMethod(p *seawall.Pipeline, method string, opts []Option) {
 	s.start(p, method)
-	s.apply(opts)
-	return s
+	if slices.ContainsFunc(opts, func(o Option) bool { return s.reachOf(o) != otherMethods }) {
+		changed := new(*s)
+		changed.apply(opts)
+		*s = *changed
+	}
 }
 
 // serve runs handle behind the Pipeline, and returns what the caller gets.
