@@ -228,8 +228,7 @@ func (a *claim) giveBackFrom(i int, result *policy.Result) {
 		}
 	}()
 	for ; i < len(gates); i++ {
-		permit := *a.permits.at(i)
-		gates[i].given.Release(permit, *result)
+		gates[i].Release(*a.permits.at(i), *result)
 	}
 }
 

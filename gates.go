@@ -15,7 +15,6 @@ import (
 // A gate is a policy that admits attempts, with the name that its refusals get.
 type gate struct {
 	steps.Gate
-	given    policy.Gate // Its Release spares a copy of the Result, which stalls the processor.
 	refusal  policy.Refusal
 	isCustom bool
 	// Set if the gate is one.
@@ -25,7 +24,7 @@ type gate struct {
 
 // gateOf makes no difference between the Pipeline's own policy and a shared one.
 func gateOf(given policy.Gate, refusal policy.Refusal) gate {
-	g := gate{given: given, refusal: refusal}
+	g := gate{refusal: refusal}
 	switch given.(type) {
 	case *breaker.Breaker:
 		g.breaker = steps.OfBreaker(given)

@@ -67,6 +67,8 @@ type Result struct {
 	// Timeout is how long its deadline, whoever set that, would have let it run.
 	// Zero means no limit.
 	Timeout time.Duration
+
+	_ [8]byte // At 40 bytes its copies overlap, which stalls the processor in every call.
 }
 
 // Retryable reports whether another attempt could help and is allowed.
