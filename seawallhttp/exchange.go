@@ -48,6 +48,8 @@ type exchange struct {
 	progress progress
 	resp     *http.Response
 	body     body
+
+	leavesBase bool // The response points outside the base URL of its member.
 }
 
 var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTripper returned neither a response nor an error"))

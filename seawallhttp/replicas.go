@@ -37,7 +37,11 @@ func (c *call) attemptOn(ctx context.Context, member string, a *seawall.Attempt)
 		// The text of the URL may hold a secret.
 		return nil, c.unsent(fmt.Errorf("seawallhttp: a member of Replicas[%q] is not a base URL; write it as https://host:port/prefix, with no password or query", c.req.URL.Host))
 	}
-	return c.attemptAt(ctx, base, a)
+	x, err := c.attemptAt(ctx, base, a)
+	if x != nil {
+		x.leavesBase = relocate(x.resp.Header, x.req.URL, base, c.req.URL.Host)
+	}
+	return x, err
 }
 
 // rebase points req, which is a copy with a URL of its own, at base.
@@ -52,12 +56,48 @@ func rebase(req *http.Request, base *url.URL) {
 	}
 }
 
-// hasWholePath reports whether req's path came from a redirect, and so has the prefix already.
-func hasWholePath(req *http.Request) bool {
-	for ; req != nil && req.Response != nil; req = redirectedFrom(req) {
-		if to, err := url.Parse(first(req.Response.Header, "Location")); err == nil && strings.HasPrefix(to.Path, "/") {
-			return true
-		}
+// relocate rewrites the Location that a member gave in answer to sent, so that it
+// means the same from the Set's host, where paths have no prefix. It reports whether
+// the path lies outside base, and so is still whole.
+func relocate(header http.Header, sent, base *url.URL, host string) (outside bool) {
+	location, prefix := first(header, "Location"), strings.TrimSuffix(base.EscapedPath(), "/")
+	if location == "" || prefix == "" {
+		return false
 	}
-	return false
+	to, err := url.Parse(location)
+	if err != nil || (to.Scheme != "" || to.Host != "") && !strings.EqualFold(to.Host, host) {
+		return false
+	}
+	path, inside := cutPathPrefix(sent.ResolveReference(to).EscapedPath(), prefix)
+	if to.Host == "" && (path == "" || strings.HasPrefix(path, "//")) {
+		to.Host = host // Alone, such a path would name the same page, or another host.
+	}
+	to.RawPath = path
+	to.Path, _ = url.PathUnescape(path) // It came from EscapedPath.
+	header.Set("Location", to.String())
+	return !inside
+}
+
+// cutPathPrefix takes escaped paths. It cuts whole segments, however they are spelled.
+func cutPathPrefix(path, prefix string) (rest string, found bool) {
+	segments := strings.Split(path, "/")
+	head := strings.Join(segments[:min(strings.Count(prefix, "/")+1, len(segments))], "/")
+	got, _ := url.PathUnescape(head)
+	if want, _ := url.PathUnescape(prefix); got != want || strings.Count(head, "/") != strings.Count(prefix, "/") {
+		return path, false
+	}
+	return path[len(head):], true
+}
+
+// wholeLocationKey holds, in the request of a response, a Location that must get no prefix.
+type wholeLocationKey struct{}
+
+func withWholeLocation(req *http.Request, resp *http.Response) *http.Request {
+	return req.WithContext(context.WithValue(req.Context(), wholeLocationKey{}, first(resp.Header, "Location")))
+}
+
+// hasWholePath reports whether a member redirected a client to req, outside its base URL.
+func hasWholePath(req *http.Request) bool {
+	from := redirectedFrom(req)
+	return from != nil && from.Context().Value(wholeLocationKey{}) == first(req.Response.Header, "Location")
 }

@@ -190,3 +190,76 @@ func TestFewConnectionsAreGivenUp(t *testing.T) {
 		})
 	}
 }
+
+// pointingTo sends each request on to the next Location, and then says where it is.
+func pointingTo(status int, locations ...string) http.HandlerFunc {
+	var handlers []http.HandlerFunc
+	for _, to := range locations {
+		handlers = append(handlers, answering(status, "Location", to))
+	}
+	return inTurn(append(handlers, sayingWhere)...)
+}
+
+func TestRedirectEndsWhereItWouldWithoutASet(t *testing.T) {
+	locations := []string{
+		"y", "./y/", "..", "../y", "../v1/y", "../../api/v1/y", "../../../../y", "v1/", "?q=1", "#part", "y%2Fz?q=%2F",
+		"/", "/y", "/api/v1", "/api/v1/", "/api/v1?q=1", "/api/v1/y", "/api/v1/api/v1/y", "/api/v10/y", "/api/v1//other.test/y", "/.//other.test/y",
+		"/api%2Fv1/y", "//other.test/y", "http://other.test/api/v1/y",
+	}
+	synctest.Test(t, func(t *testing.T) {
+		var handler atomic.Value
+		s := inMemory(t, func(w http.ResponseWriter, r *http.Request) { handler.Load().(http.HandlerFunc)(w, r) })
+		transport := withReplicas(t, s.through(patient(t)), "http://a.test/api/v1")
+		for _, path := range []string{"", "/x", "/d/x"} {
+			for i, first := range locations {
+				for _, then := range [][]string{nil, {"z"}, {locations[(i+7)%len(locations)]}} {
+					chain := append([]string{first}, then...)
+					handler.Store(pointingTo(http.StatusFound, chain...))
+					_, want := fetch(t, s.base, get(t, "http://a.test/api/v1"+path))
+					handler.Store(pointingTo(http.StatusFound, chain...))
+					_, got := fetch(t, transport, get(t, "http://search"+path))
+					assert.Equal(t, want, got, "from %q by %q", path, chain)
+				}
+			}
+		}
+	})
+}
+
+func TestRedirectTakesThePrefixOfTheNextMember(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+			if dir, old := strings.CutSuffix(r.URL.Path, "/old"); old {
+				http.Redirect(w, r, dir+"/new", http.StatusFound)
+			} else {
+				sayingWhere(w, r)
+			}
+		})
+		transport := withReplicas(t, s.through(patient(t)), "http://a.test/v1", "http://b.test/%7eb/v1", "http://c.test")
+		for range 30 {
+			_, body := fetch(t, transport, get(t, "http://search/old"))
+			assert.Contains(t, []string{"a.test/v1/new", "b.test/%7eb/v1/new", "c.test/new"}, body)
+		}
+	})
+}
+
+func TestRedirectToTheSetsNameGetsThePrefixOnce(t *testing.T) {
+	for from, location := range map[string]string{"http://other.test/": "http://search/y", "http://search/": "http://search/v1/y"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, pointingTo(http.StatusFound, location))
+			_, body := fetch(t, withReplicas(t, s.through(patient(t)), "http://a.test/v1"), get(t, from))
+			assert.Equal(t, "a.test/v1/y", body, from)
+		})
+	}
+}
+
+func TestLocationCanBeFollowedByHand(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, pointingTo(http.StatusCreated, "/v1/items/7"))
+		transport := withReplicas(t, s.through(patient(t)), "http://a.test/v1")
+		resp, _ := fetch(t, transport, post(t, "http://search/items"))
+		created, err := resp.Location()
+		require.NoError(t, err)
+		_, body := fetch(t, transport, get(t, created.String()))
+		assert.Equal(t, "a.test/v1/items/7", body)
+	})
+}

@@ -136,6 +136,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		x.body.write = req.Context()
 	}
 	resp := x.deliver(req.Context())
+	if x.leavesBase {
+		req = withWholeLocation(req, resp)
+	}
 	if resp.Request = req; err != nil || resp.StatusCode >= http.StatusBadRequest || attempts > 1 {
 		resp.Request = req.WithContext(&verdict{req.Context(), resp, err, int(attempts)})
 	}
