@@ -27,13 +27,16 @@ type instruments struct {
 	recentLatency, totalTimeout, attemptTimeout, budgetTokens, hedgeDelay metric.Float64Observable
 	rateLimit, rateTokens, fleetInstances, fleetContactAge                metric.Float64Observable
 
-	mu     sync.Mutex        // Readers may collect at once.
-	byName map[string]totals // As of the last collection. The SDK forgets an absent name too.
+	mu sync.Mutex // Readers may collect at once.
+	// Each name's totals, as of the reader's last collection. The SDK forgets an absent name too.
+	byReader map[readerID]map[string]totals
 }
 
 func registerMetrics(pipelines *seawall.Registry, meter metric.Meter) (metric.Registration, error) {
 	m := maker{meter: meter}
 	all := &instruments{
+		byReader: make(map[readerID]map[string]totals),
+
 		calls:    m.counter("calls", "{call}", "Calls that returned, before any fallback."),
 		attempts: m.counter("attempts", "{attempt}", "Runs of the guarded function that ended."),
 		refusals: m.counter("refusals", "{call}", "Calls that a policy stopped."),
@@ -110,12 +113,14 @@ func (m *maker) gauge(name, unit, help string) metric.Float64Observable {
 func (all *instruments) observe(o metric.Observer, pipelines *seawall.Registry) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	earlier := all.byName
-	all.byName = make(map[string]totals, len(earlier))
+	reader := readerOf(o)
+	earlier := all.byReader[reader]
+	byName := make(map[string]totals, len(earlier))
+	all.byReader[reader] = byName
 	for _, p := range pipelines.All() {
 		s, name := p.Snapshot(), pipelineKey.String(p.Name())
 		r := reporter{all, o, name, []metric.ObserveOption{metric.WithAttributes(name)}, earlier[s.Name].passTo(p)}
-		all.byName[s.Name] = r.totals
+		byName[s.Name] = r.totals
 		r.traffic(&s)
 		r.policies(&s)
 		if s.Replicas != nil {
@@ -197,6 +202,8 @@ func (r reporter) policies(s *seawall.Snapshot) {
 			r.ObserveInt64(r.breakerState, oneIf(state == b.State), r.with(stateKey.String(state.String())))
 		}
 		r.count(&r.breakerTrips, b.Trips)
+	} else {
+		r.totals.restart(stream{counter: &r.breakerTrips})
 	}
 	if l := s.RateLimit; l != nil {
 		if l.Config.Rate > 0 {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -244,6 +245,13 @@ func TestPipelinesThatFitTheCardinalityLimit(t *testing.T) {
 }
 
 func TestNilProviderIsTheGlobalOne(t *testing.T) {
+	// Until it is first set, the global provider is a wrapper, which then stays in between.
+	if _, wasSet := otel.GetMeterProvider().(*sdkmetric.MeterProvider); !wasSet {
+		checkSharing(t, func(pipelines *seawall.Registry, provider metric.MeterProvider) {
+			instrument(t, pipelines, nil)
+			otel.SetMeterProvider(provider)
+		})
+	}
 	pipelines, reader := seawall.NewRegistry(), sdkmetric.NewManualReader()
 	require.NoError(t, pipelines.Apply(map[string]seawall.Config{"a\"\n,é": {}}))
 	otel.SetMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
