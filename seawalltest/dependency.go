@@ -74,19 +74,22 @@ func (d Dependency) workers(capacity float64) int {
 	return int(math.Ceil(min(capacity*d.Latency.Seconds(), max(mostWorkers, 4*d.Rate*d.Latency.Seconds()))))
 }
 
+// troubleLasts is longer for a rare or slow dependency, so that its figures mean something.
+func (d Dependency) troubleLasts(rate float64) time.Duration {
+	return max(30*time.Second, time.Duration(fewestCalls/rate*float64(time.Second)), 20*d.Latency).Round(3 * time.Second)
+}
+
 // scenario returns a run in which nothing goes wrong.
 func (d Dependency) scenario() model.Scenario {
 	workers := d.workers(d.Capacity)
 	if d.Capacity == 0 {
 		workers = d.workers(2*d.Rate) + 3 // With only one or two, calls would queue on an ordinary day.
 	}
-	// A rare or slow dependency needs longer for its figures to mean anything.
-	lasts := max(30*time.Second, time.Duration(fewestCalls/d.Rate*float64(time.Second)), 20*d.Latency)
-	third := (lasts / 3).Round(time.Second)
+	lasts := d.troubleLasts(d.Rate)
 	return model.Scenario{
 		Workers: workers, Service: d.Latency, Instances: d.Instances, Deadline: d.Deadline,
 		Timeouts: []time.Duration{0}, // One hop, whose timeout is the Config's.
-		Warmup:   third, Fault: 3 * third, Aftermath: third,
+		Warmup:   lasts / 3, Fault: lasts, Aftermath: lasts / 3,
 		Normal: model.Conditions{Rate: d.Rate}, During: model.Conditions{Rate: d.Rate},
 	}
 }
@@ -113,9 +116,16 @@ func slowdown(s *model.Scenario, _ Dependency) {
 	s.During.Slowdown = 3
 }
 
+// mostOfOneWorker bounds, in calls a second, the time that it takes to overload a quick dependency.
+const mostOfOneWorker = 40
+
 func overload(s *model.Scenario, d Dependency) {
-	s.Fault *= queueingLastsTimes
 	capacity := min(cmp.Or(d.Capacity, math.Inf(1)), 2*d.Rate)
+	// A rare caller cannot fill even one worker, so it has to call more than four times as often.
+	if least := min(1/d.Latency.Seconds(), mostOfOneWorker); capacity < least {
+		capacity, s.Fault = least, d.troubleLasts(max(d.Rate, least/2))
+	}
+	s.Fault *= queueingLastsTimes
 	s.Workers, s.During.Rate = d.workers(capacity), 2*capacity
 	// Workers come whole, so a few quick ones may have more capacity than is meant.
 	s.During.Slowdown = float64(s.Workers) / d.Latency.Seconds() / capacity

@@ -75,3 +75,18 @@ func TestRareCallerShowsASlowRecovery(t *testing.T) {
 	assert.InDelta(t, 4*3600-6000, report.Outage.Recovery.Seconds(), 200)
 	assert.Greater(t, report.Healthy.Load, 1.1, "calls are hedged")
 }
+
+func TestOverloadOfARareCallerIsLikeThatOfABusyOne(t *testing.T) {
+	cfg := seawall.Defaults()
+	cfg.Timeout.Attempt = time.Second
+	for _, d := range []seawalltest.Dependency{
+		{Rate: 1, Latency: 80 * time.Millisecond},
+		{Rate: 0.01, Latency: time.Millisecond},
+		{Rate: 0.1, Latency: 80 * time.Millisecond, Capacity: 0.5},
+	} {
+		overload := seawalltest.Simulate(t, cfg, d).Overload
+		assert.InDelta(t, 0.5, overload.Success, 0.1, "%+v", d)
+		assert.InDelta(t, 0.5, overload.Defaults.Success, 0.1, "%+v", d)
+		assert.Less(t, overload.Recovery, 15*time.Second+time.Duration(2/d.Rate)*time.Second, "%+v", d)
+	}
+}

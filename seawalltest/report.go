@@ -22,7 +22,8 @@ type Report struct {
 	Hang      Result // None gets an answer.
 	Slowdown  Result // Each takes three times as long, which leaves a third of the capacity.
 	// Overload sends twice the capacity. Capacity beyond twice the usual rate is
-	// taken to be used by other callers.
+	// taken to be used by other callers. They leave at least one call at a time, or 40
+	// a second if that is less, so a rare caller sends more than four times its rate.
 	Overload Result
 }
 
