@@ -1,7 +1,7 @@
 //go:build !race
 
 // The race detector makes a report ten times slower, and TestBillingSurvives gives it
-// one to check. So make test runs these without it.
+// one to check. So make test-long runs these without it.
 
 package seawalltest_test
 

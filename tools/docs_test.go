@@ -47,7 +47,7 @@ func normalized(code string) string {
 	return text.String() + "\n"
 }
 
-// "make test" compiles every Go file, so a block that stands in one compiles.
+// The two test targets compile every Go file, so a block that stands in one compiles.
 func TestCodeInDocsIsCompiled(t *testing.T) {
 	var compiled strings.Builder
 	for _, source := range filesEndingIn(t, ".go") {
