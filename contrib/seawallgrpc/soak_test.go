@@ -150,7 +150,7 @@ func soakClientConfig(r *rand.Rand) seawall.Config {
 		Timeout:  &timeout.Config{Total: 150 * time.Millisecond, Attempt: 40 * time.Millisecond},
 		Retry:    &retry.Config{MaxAttempts: 2 + r.IntN(soakMostAttempts-1), BaseDelay: 2 * time.Millisecond},
 		Hedge:    &hedge.Config{Delay: upTo(r, 4*time.Millisecond)},
-		Breaker:  &breaker.Config{ConsecutiveFailures: 8, OpenFor: 30 * time.Millisecond, Probes: 1 + r.IntN(3)},
+		Breaker:  &breaker.Config{ConsecutiveFailures: 3, OpenFor: 30 * time.Millisecond, Probes: 1 + r.IntN(3)},
 		Bulkhead: &bulkhead.Config{MaxConcurrent: r.IntN(soakCallers), MaxQueue: 1 + r.IntN(4), MaxWait: soakTick},
 	}
 }
