@@ -46,6 +46,8 @@ type call struct {
 	wait      time.Duration // Before the next attempt.
 	spent     time.Duration // Of the total timeout, by a call that waits.
 	lastTurn  *waiting.Turn // Of such a call's latest attempt.
+
+	mayBeBadItem bool // See steps.MayBeBadItem.
 }
 
 // begin checks the arguments, applies the options and starts the total timeout.
@@ -73,7 +75,7 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 		return c.failure(ctx)
 	}
 	c.totalTimeout = limits.Total
-	c.waits = policy.IsWaiting(ctx) && ctx.Value(insideKey{p}) == nil
+	c.waits = policy.IsWaiting(ctx) && !p.queue.IsInside(ctx)
 	c.now = c.deadlines.Start(ctx, limits)
 	return nil
 }
@@ -83,7 +85,8 @@ func (c *call) request(wait time.Duration) steps.Request {
 	return steps.Request{
 		Wait: wait, Timeout: max(c.attemptTimeout, c.totalTimeout),
 		Flags: steps.Retries.If(c.hasRetries && !c.inbound) | steps.InDoOr.If(c.hasFallback) |
-			steps.GivesWay.If(c.waits || c.onlyAsks) | steps.OnlyAsks.If(c.onlyAsks) | steps.Inbound.If(c.inbound),
+			steps.GivesWay.If(c.waits || c.onlyAsks) | steps.OnlyAsks.If(c.onlyAsks) | steps.Inbound.If(c.inbound) |
+			steps.MayBeBadItem.If(c.mayBeBadItem),
 	}
 }
 

@@ -14,12 +14,14 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/stack"
+	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
 )
 
 const (
 	defaultBatchConcurrency = 1000
-	// readAhead is how many items may be waiting for their first attempt.
+	// readAhead is how many items may be waiting for their first attempt. One that finds
+	// the dependency down does not count, so the batch then reads past a run of bad items.
 	readAhead       = 32
 	maxFailuresKept = 10_000
 )
@@ -177,7 +179,7 @@ func (b *batchRun[T]) runOne(ctx context.Context, index int, item T) {
 	if b.Context != nil {
 		ctx = b.Context(ctx, item)
 	}
-	err = b.pipeline.Run(ctx, func(ctx context.Context) error {
+	err = b.pipeline.Run(waiting.OnHeldUp(ctx, started), func(ctx context.Context) error {
 		started()
 		return b.fn(ctx, item)
 	}, b.Options...)

@@ -136,3 +136,16 @@ func TestEach(t *testing.T) {
 		assert.ErrorContains(t, seawall.Each(ctx, p, numbers(1), fn, seawall.Batch[int]{MaxConcurrent: -1}), "Batch.MaxConcurrent")
 	})
 }
+
+func TestEachLosesNothingToAnOutageWithHundredsInFlight(t *testing.T) {
+	inVirtualTime(t, "those in flight still succeed", func(t *testing.T, _ context.Context) {
+		p, err := seawall.New("search", seawall.Defaults())
+		require.NoError(t, err)
+		server := newWorkerPool(1000, exponential(100*ms))
+		time.AfterFunc(1800*ms, func() {
+			assert.Greater(t, server.inside.Load(), int64(300))
+			server.outage(90 * time.Second)
+		})
+		assert.NoError(t, seawall.Each(t.Context(), p, numbers(10_000), server.item, seawall.Batch[int]{}))
+	})
+}

@@ -23,10 +23,6 @@ import (
 // the same gates as any call, without queueing in them, and between refusals it
 // stands in the Pipeline's waiting.Queue.
 
-// insideKey marks the context of a waiting attempt. A call that its function makes
-// to the same Pipeline must not wait, because it would wait for its own turn.
-type insideKey struct{ *Pipeline }
-
 // admitWaiting is admit for a call that waits.
 func (c *call) admitWaiting(ctx context.Context, a *attempt, number int) (admitted bool) {
 	c.deadlines.End = c.deadlines.Latest // Only attempts use up the total timeout.
@@ -35,7 +31,6 @@ func (c *call) admitWaiting(ctx context.Context, a *attempt, number int) (admitt
 		return nil
 	})
 	if admitted {
-		a.ctx = context.WithValue(a.ctx, insideKey{c.pipeline}, true)
 		c.deadlines.End = c.deadlines.End.Within(a.start.Add(-c.spent), c.totalTimeout, deadline.Total)
 	}
 	return admitted
@@ -50,9 +45,10 @@ func (c *call) waitForGates(ctx, until context.Context, a *attempt, number int) 
 	place := p.queue.NewPlace(steps.KeyOf(ctx))
 	defer place.Leave()
 	last, hasLine := place.Line()
-	turn, goesOn := p.queue.NewTurn(number, c.lastTurn), !hasLine || place.WaitForFront(until, last)
+	turn := p.queue.NewTurn(number, c.lastTurn, c.attemptTimeout > 0 || c.totalTimeout > 0 || c.adaptiveTimeout != nil)
+	goesOn := !hasLine || place.WaitForFront(until, last)
 	if goesOn {
-		turn.Join()
+		turn.Join(ctx)
 	}
 	var since clock.Instant // When it first waited aside.
 	for goesOn && turn.Wait(until) {
@@ -85,7 +81,7 @@ func (c *call) waitForGates(ctx, until context.Context, a *attempt, number int) 
 		if !clock.Sleep(until, max(lasts-clock.Now().Sub(refusedAt), 0)+time.Millisecond+spread) {
 			break
 		}
-		turn.Join()
+		turn.Join(ctx)
 	}
 
 	*a = attempt{claim: claim{plan: c.plan, ctx: ctx, number: number}}
@@ -107,10 +103,10 @@ func (c *call) askOnTurn(ctx context.Context, a *attempt, number int, turn *wait
 		}
 	}()
 	c.plan, *a = c.pipeline.plan.Load(), attempt{} // An Update may be what ends the wait.
+	c.mayBeBadItem = !turn.IsProbe()
 	admitted, returned = c.askGates(ctx, a, number, clock.Now()), true
 	if admitted {
-		turn.Admitted(c.attemptTimeout > 0 || c.totalTimeout > 0 || c.adaptiveTimeout != nil)
-		a.turn, c.lastTurn = turn, turn
+		a.ctx, a.turn, c.lastTurn = turn.Admitted(a.ctx), turn, turn
 	}
 	return admitted
 }

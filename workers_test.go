@@ -152,7 +152,7 @@ func TestItemsThatAlwaysFailAreNotTakenForAnOutage(t *testing.T) {
 		var batch *seawall.BatchError[int]
 		require.ErrorAs(t, seawall.Each(waits, newSubject(t, seawall.Defaults()).Pipeline, numbers(3000), do, seawall.Batch[int]{}), &batch)
 		assert.Equal(t, 3000/oneIn, batch.Failed)
-		assert.Less(t, time.Since(start), 30*time.Minute, "Each")
+		assert.Less(t, time.Since(start), time.Minute, "Each")
 	})
 }
 
@@ -169,6 +169,7 @@ func TestWaitersPauseForAQuotaToRefill(t *testing.T) {
 				return fake.After(40*ms, nil)(ctx)
 			})
 		})()
+		t.Log(lost, "of 1,000 lost")
 		assert.Less(t, lost, 350)
 	})
 }

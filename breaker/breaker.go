@@ -143,6 +143,9 @@ func (b *Breaker) admit(ctx context.Context, r steps.Request) (a steps.Admission
 		if r.Has(steps.Inbound) && !b.config.Load().hasThresholds() {
 			return a, nil
 		}
+		if r.Has(steps.MayBeBadItem) && !b.config.Load().hasThresholds() {
+			return steps.Admission{Permit: p.permit(onlySuccess)}, nil
+		}
 		if b.failing.Load() {
 			return steps.Admission{Permit: p.permit(b.history.streak.numbers.Add(1))}, nil
 		}

@@ -87,7 +87,7 @@ func (b *Breaker) record(permit policy.Permit, result policy.Result, slow bool) 
 	admitted, number := phaseOf(permit), numberOf(permit)
 	failed := result.Outcome.IsFailure() || result.Outcome == policy.Expired && result.Latency >= b.usual.hang()
 	counts := failed || result.Outcome.IsSuccess()
-	if !counts && admitted.state() == Closed && number == 0 {
+	if !counts && admitted.state() == Closed && number == 0 || number == onlySuccess && !result.Outcome.IsSuccess() {
 		return
 	}
 

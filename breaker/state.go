@@ -36,6 +36,9 @@ func (p phase) permit(number uint32) policy.Permit {
 func phaseOf(permit policy.Permit) phase   { return phase(permit) }
 func numberOf(permit policy.Permit) uint32 { return uint32(permit >> 32) }
 
+// onlySuccess is the number of an attempt whose failure is not counted.
+const onlySuccess = 1<<32 - 1
+
 const stateMask = 3
 
 func (p phase) state() State        { return State(p & stateMask) }

@@ -65,6 +65,9 @@ const (
 	GivesWay
 	// OnlyAsks is set by Pipeline.Ready, which runs nothing and releases the permit at once.
 	OnlyAsks
+	// MayBeBadItem is set for a waiting call until its queue finds the dependency down.
+	// The default breaker does not count its failure.
+	MayBeBadItem
 )
 
 // Has reports whether flag is set.

@@ -27,6 +27,9 @@ func (q *Queue) NewPlace(key string) Place { return Place{queue: q, key: key} }
 
 // Line reports whether calls of the same key are waiting, and for what.
 func (p *Place) Line() (Refusal, bool) {
+	if !p.queue.hasHadLines.Load() {
+		return Refusal{}, false
+	}
 	p.queue.mu.Lock()
 	defer p.queue.mu.Unlock()
 	if l := p.queue.lines[p.key]; l != nil {
@@ -51,6 +54,7 @@ func (p *Place) join(r Refusal) {
 	defer q.mu.Unlock()
 	if q.lines == nil {
 		q.lines = make(map[string]*line)
+		q.hasHadLines.Store(true)
 	}
 	if p.line = q.lines[p.key]; p.line == nil {
 		p.line = &line{front: semaphore.NewWeighted(1), refusal: r}

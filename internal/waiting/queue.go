@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"container/list"
 	"context"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
@@ -31,6 +33,8 @@ type Queue struct {
 	// Successes counts the successes of all calls, including those that do not wait.
 	Successes *stripe.Counter
 
+	hasHadLines atomic.Bool // Until then, no call takes the lock to look for one.
+
 	mu       sync.Mutex
 	lists    [3]list.List // Calls before their first attempt, their second, and any later one.
 	window   window
@@ -43,63 +47,73 @@ type Queue struct {
 	// Once a gate has refused, only one call at a time asks, and not before askAt.
 	refused  bool
 	refusal  Refusal // The latest, until a call is admitted.
-	asking   int
+	asking   bool
 	askAt    clock.Instant
 	lastPoll time.Duration
 
-	// While the dependency is down, only one call at a time runs, and not before probeAt.
-	failingSince  clock.Instant
-	probing       bool
-	probeAt       clock.Instant
-	seenSuccesses uint64
-	readyCount    int // Consumers that have asked since lastReady.
-	lastReady     clock.Instant
-	lastDown      clock.Instant
+	pause      pause
+	probing    bool
+	readyCount int // Consumers that have asked since lastReady.
+	lastReady  clock.Instant
 
-	recent     *successes // Since the dependency was last down.
-	lastFailed bool
+	evidence              evidence
+	turns                 uint64        // How many have come.
+	workedAt              clock.Instant // The latest start of an attempt that succeeded.
+	lastDown, outageEnded clock.Instant
+	lastFailed            bool
 }
 
 // A Turn is one attempt's place in a Queue.
 type Turn struct {
-	queue   *Queue
-	list    *list.List
-	place   *list.Element // Nil once the turn has come.
-	come    chan struct{}
-	round   uint32
-	isProbe bool
+	queue    *Queue
+	list     *list.List
+	place    *list.Element // Nil once the turn has come.
+	come     chan struct{} // Nil unless it has had to wait.
+	context  attemptContext
+	number   uint64
+	start    clock.Instant
+	failedAt clock.Instant // When an attempt of its call last did.
+	round    uint32
 
-	start   clock.Instant
-	failure failure // The last of this call that counted against the dependency.
+	hasTimeout, isProbe, isDone bool
+	asks                        bool // It is the one that asks after a refusal.
 }
 
 // NewTurn returns the Turn of an attempt, whose number counts from 1. previous is
 // the Turn of the call's attempt before it, or nil.
-func (q *Queue) NewTurn(attempt int, previous *Turn) *Turn {
-	t := &Turn{queue: q, list: &q.lists[min(attempt, len(q.lists))-1], come: make(chan struct{}, 1)}
+func (q *Queue) NewTurn(attempt int, previous *Turn, hasTimeout bool) *Turn {
+	t := &Turn{queue: q, list: &q.lists[min(attempt, len(q.lists))-1], hasTimeout: hasTimeout}
 	if previous != nil {
-		t.failure = previous.failure
+		t.failedAt = previous.failedAt
 	}
 	return t
 }
 
-// Join puts t at the back of its queue.
-func (t *Turn) Join() {
-	q := t.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	now := clock.Now()
-	if q.lastUsed == 0 || q.running == 0 && q.length() == 0 && now.Sub(q.lastUsed) > forgetAfter {
-		q.window, q.recent = newWindow(q.window.round.number+1), new(successes)
+// IsProbe reports whether the turn came while the dependency seemed down.
+func (t *Turn) IsProbe() bool { return t.isProbe }
+
+// Join puts t at the back of its queue. ctx is the call's.
+func (t *Turn) Join(ctx context.Context) {
+	isHeldUp := t.failedAt != 0
+	t.change(func(q *Queue, now clock.Instant) {
+		if q.length() == 0 && !q.refused && q.running < q.window.size && !q.isDown(now) && t.come == nil {
+			q.give(t, now)
+			return
+		}
+		isHeldUp = isHeldUp || q.isPaused()
+		t.come, t.place = make(chan struct{}, 1), t.list.PushBack(t)
+	})
+	if isHeldUp {
+		heldUp(ctx)
 	}
-	q.lastUsed = now
-	t.place = t.list.PushBack(t)
-	q.serve(now)
 }
 
 // Wait returns true when the turn has come, and one of Admitted, Refused or Leave
 // must follow. It returns false if ctx ends first.
 func (t *Turn) Wait(ctx context.Context) bool {
+	if t.come == nil && ctx.Err() == nil {
+		return true
+	}
 	select {
 	case <-t.come:
 		if ctx.Err() == nil {
@@ -113,27 +127,27 @@ func (t *Turn) Wait(ctx context.Context) bool {
 
 // Leave gives up the turn, or the place in the queue.
 func (t *Turn) Leave() {
-	t.change(func(q *Queue, _ clock.Instant) {
+	t.change(func(*Queue, clock.Instant) {
 		if t.place != nil {
 			t.list.Remove(t.place)
 			t.place = nil
 		} else {
-			q.asking--
 			t.end()
 		}
 	})
 }
 
-// Admitted reports that the attempt starts. Done must follow.
-func (t *Turn) Admitted(hasTimeout bool) {
-	t.change(func(q *Queue, now clock.Instant) {
-		if q.stallAt = 0; !hasTimeout {
-			q.stallAt = now.Add(stallAfter)
-		}
-		q.asking--
-		q.lastPoll, q.refusal = 0, Refusal{}
-		q.refused = q.refused && q.length() > 0
-	})
+// Admitted reports that the attempt starts, and returns its context. Done must follow.
+func (t *Turn) Admitted(ctx context.Context) context.Context {
+	if t.asks {
+		t.change(func(q *Queue, _ clock.Instant) {
+			t.asks, q.asking = false, false
+			q.lastPoll, q.refusal = 0, Refusal{}
+			q.refused = q.length() > 0
+		})
+	}
+	t.context = attemptContext{ctx, t}
+	return &t.context
 }
 
 // A Refusal is a gate's no.
@@ -156,9 +170,8 @@ func (q *Queue) LastRefusal() Refusal {
 // Refused puts t back at the front, after a refusal that any call would meet.
 func (t *Turn) Refused(r Refusal) {
 	t.change(func(q *Queue, now clock.Instant) {
-		q.asking--
 		t.end()
-		t.place = t.list.PushFront(t)
+		t.come, t.place = make(chan struct{}, 1), t.list.PushFront(t)
 		q.lastPoll = min(max(2*q.lastPoll, time.Millisecond), MaxPoll)
 		q.refused, q.refusal, q.askAt = true, r, now.Add(min(cmp.Or(r.Lasts, q.lastPoll), MaxPoll))
 		if w := &q.window; r.IsStop && w.size > firstSize {
@@ -173,7 +186,8 @@ func (t *Turn) Refused(r Refusal) {
 func (q *Queue) MayTake(onlyProbes bool) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	now, isDown := clock.Now(), q.lastUsed != 0 && q.isDown()
+	now := clock.Now()
+	isDown := q.isDown(now)
 	if !isDown && !onlyProbes {
 		return true
 	}
@@ -181,7 +195,7 @@ func (q *Queue) MayTake(onlyProbes bool) bool {
 		if isDown {
 			q.lastUsed = now
 		}
-		if isDown && (q.probing || now < q.probeAt) {
+		if isDown && (q.probing || now < q.pause.probeAt) {
 			return false
 		}
 		q.lastReady, q.readyCount = now, 0
@@ -194,49 +208,73 @@ func (t *Turn) change(f func(*Queue, clock.Instant)) {
 	q := t.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.lastUsed = clock.Now()
-	f(q, q.lastUsed)
-	q.serve(q.lastUsed)
+	now := clock.Now()
+	if q.lastUsed == 0 || q.running == 0 && q.length() == 0 && now.Sub(q.lastUsed) > forgetAfter {
+		q.window, q.evidence, q.pause = newWindow(q.window.round.number+1), evidence{}, pause{}
+	}
+	q.lastUsed = now
+	f(q, now)
+	q.serve(now)
+}
+
+func (q *Queue) give(t *Turn, now clock.Instant) {
+	q.running, q.turns = q.running+1, q.turns+1
+	t.place, t.number, t.round, t.start = nil, q.turns, q.window.round.number, now
+	if t.isProbe = q.isPaused(); t.isProbe {
+		q.probing, q.pause.probes = true, q.pause.probes+1
+	}
+	t.asks, q.asking = q.refused, q.refused
+	if q.stallAt = 0; !t.hasTimeout {
+		q.stallAt = now.Add(stallAfter)
+	}
 }
 
 func (t *Turn) end() {
-	if t.queue.running--; t.isProbe {
-		t.queue.probing = false
-	}
+	q := t.queue
+	q.running--
+	q.probing, q.asking = q.probing && !t.isProbe, q.asking && !t.asks
 }
 
 func (q *Queue) length() int { return q.lists[0].Len() + q.lists[1].Len() + q.lists[2].Len() }
 
-// nextList lets retries go first, except where failure is likely: first attempts
-// have more to spare.
-func (q *Queue) nextList() *list.List {
-	first, second, later := &q.lists[0], &q.lists[1], &q.lists[2]
-	switch mayFail := q.lastFailed || q.window.round.grows; {
-	case mayFail && first.Len() > 0:
-		return first
-	case second.Len() > 0:
-		return second
-	case later.Len() > 0:
-		return later
+// next lets a retry go first if another call has succeeded since it failed. Where
+// failure is likely, first attempts do, since they have more to spare. Among bad
+// items they get only one turn in three, or the retries would pile up.
+func (q *Queue) next() *list.Element {
+	first, second, later := q.lists[0].Front(), q.lists[1].Front(), q.lists[2].Front()
+	mayFail := (q.lastFailed || q.window.round.grows) && (q.evidence.bad < 0 || q.turns%3 == 0)
+	if first == nil || !mayFail && q.evidence.excess(q.window.lastLength) < 0 {
+		for _, retry := range [...]*list.Element{second, later} {
+			if retry != nil && retry.Value.(*Turn).failedAt <= q.workedAt {
+				return retry
+			}
+		}
 	}
-	return first
+	return cmp.Or(first, second, later)
 }
 
-// isDown also notices when a call that does not wait has found the dependency well.
-func (q *Queue) isDown() bool {
-	if q.window.isDown() && q.Successes.Load() != q.seenSuccesses {
-		q.window.recover()
+// nextProbe chooses among the calls with the most attempts to spare. Bad items come
+// in runs, so it takes the newest, and then spreads its choices evenly over the rest.
+func (q *Queue) nextProbe() *list.Element {
+	for i := range 2 {
+		if l := &q.lists[i]; l.Len() > 0 {
+			probe := l.Back()
+			for range int(float64(q.pause.probes*l.Len())*math.Phi) % l.Len() {
+				probe = probe.Prev()
+			}
+			return probe
+		}
 	}
-	return q.window.isDown()
+	return q.lists[2].Front()
 }
 
 // serve gives out every turn that is due, and sets the timer for the next.
 func (q *Queue) serve(now clock.Instant) {
 	for q.length() > 0 {
-		isDown := q.isDown()
+		isDown := q.isDown(now)
 		switch {
-		case isDown && (q.probing || now < q.probeAt):
-			q.wakeAt(now, q.probeAt)
+		case isDown && (q.probing || now < q.pause.probeAt):
+			q.wakeAt(now, q.pause.probeAt)
 			return
 		case !isDown && q.running >= q.window.size && q.stallAt != 0 && now >= q.stallAt:
 			q.window.size, q.stallAt = q.running+1, now.Add(stallAfter)
@@ -246,16 +284,19 @@ func (q *Queue) serve(now clock.Instant) {
 				q.wakeAt(now, q.stallAt)
 			}
 			return
-		case q.refused && q.asking > 0:
+		case q.refused && q.asking:
 			return
 		case q.refused && now < q.askAt:
 			q.wakeAt(now, q.askAt)
 			return
 		}
-		next := q.nextList()
-		t := next.Remove(next.Front()).(*Turn)
-		t.place, t.round, t.isProbe, t.start = nil, q.window.round.number, isDown, now
-		q.running, q.asking, q.probing = q.running+1, q.asking+1, q.probing || isDown
+		next := q.next
+		if isDown {
+			next = q.nextProbe
+		}
+		t := next().Value.(*Turn)
+		t.list.Remove(t.place)
+		q.give(t, now)
 		t.come <- struct{}{}
 	}
 	if q.timer != nil {

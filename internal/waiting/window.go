@@ -18,7 +18,7 @@ const (
 //
 //   - It grows, by one slot for each success, until latency is twice the baseline.
 //     Above that it shrinks. A server then has a short queue and no idle worker.
-//   - Each failure takes one slot away. With none left, the dependency is down.
+//   - Each failure that bad items do not explain takes one slot away, but not the last.
 //   - A round that grew and had failures is followed by one that does not grow.
 //     Failures that go on in that round are not caused by load, and are made up for.
 type window struct {
@@ -27,7 +27,6 @@ type window struct {
 	baseline baseline
 	// refund is the part of a lost slot that a success gives back, and owed adds those up.
 	refund, owed float64
-	streak       int // Failures since the last success.
 	lastLength   int // Of the round before this one.
 	round        round
 }
@@ -47,8 +46,6 @@ func newWindow(number uint32) window {
 	return window{size: firstSize, step: 1, round: round{number: number, length: minRound}}
 }
 
-func (w *window) isDown() bool { return w.size == 0 }
-
 func (w *window) startRound(slotsToAdd int) {
 	w.lastLength = w.round.length
 	w.round = round{number: w.round.number + 1, length: max(w.size+slotsToAdd, minRound), grows: slotsToAdd > 0, slotsToAdd: slotsToAdd}
@@ -60,18 +57,7 @@ func (w *window) restart(size int) {
 	w.startRound(size - w.size)
 }
 
-// recover ends an outage.
-func (w *window) recover() {
-	w.streak = 0
-	w.restart(max(w.lastLength, w.round.length))
-}
-
 func (w *window) succeeded(round uint32, result policy.Result) {
-	if w.isDown() {
-		w.recover()
-		return
-	}
-	w.streak = 0
 	r := &w.round
 	if r.slotsToAdd > 0 {
 		r.slotsToAdd--
@@ -88,11 +74,10 @@ func (w *window) succeeded(round uint32, result policy.Result) {
 
 // failed is told how many attempts still run.
 func (w *window) failed(round uint32, running int) {
-	w.streak++
 	w.round.lost++
 	// Slots that nobody uses go too, or they would prolong an outage's failures.
-	w.size = max(min(w.size-1, max(running+running/16, firstSize-w.streak)), 0)
-	if round == w.round.number && !w.isDown() {
+	w.size = max(min(w.size-1, max(running+running/16, firstSize)), 1)
+	if round == w.round.number {
 		w.round.failures++
 		w.count()
 	}
