@@ -9,6 +9,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/race"
 	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/internal/waiting"
@@ -42,13 +43,17 @@ type claim struct {
 	turn     *waiting.Turn // Set for a call that waits.
 	pick     balance.Pick  // Its member, if the call has a replica.Set.
 	route    *route.Route  // Set if it is inbound.
+	loss     *race.Loss    // Set if it is one of a hedged call's.
 	adapts   bool          // The adaptive timeout measures it.
 }
 
-// mayStart checks the kill switch and the total timeout.
+// mayStart checks the kill switch, the race and the total timeout.
 func (c *call) mayStart(a *attempt) bool {
 	if off := c.pipeline.off.Load(); off != nil {
 		return a.refuse(policy.ByKillSwitch, off)
+	}
+	if a.hasLost() {
+		return a.abandon(policy.Canceled, context.Canceled)
 	}
 	if a.start >= c.deadlines.End.At {
 		return a.abandon(policy.Expired, c.deadlines.Missed(a.start))
@@ -75,10 +80,15 @@ func (c *call) admitCustom(a *attempt, g *gate, r steps.Request) (admission step
 			a.abandon(policy.Panicked, nil)
 		}
 	}()
-	err = c.deadlines.Run(a.ctx, c.deadlines.End, func(ctx context.Context) (err error) {
+	ask := func(ctx context.Context) (err error) {
 		admission, err = g.Admit(ctx, r)
 		return err
-	})
+	}
+	if a.loss == nil {
+		err = c.deadlines.Run(a.ctx, c.deadlines.End, ask)
+	} else {
+		err = c.runRacing(a, c.deadlines.End, ask)
+	}
 	returned = true
 	return admission, err
 }
@@ -130,7 +140,7 @@ func (c *call) judge(a *attempt, err error) {
 		return
 	}
 	a.err = c.classified(err)
-	a.result = policy.Judge(a.ctx, a.err)
+	a.result = policy.Judge(a.caller(), a.err)
 	a.result.NoRetry = a.result.NoRetry || c.atMostOnce && !a.result.Unsent
 	a.result.Latency = clock.Latency(a.start)
 }

@@ -45,9 +45,7 @@ func notMade(g policy.Gate) error {
 	if gateOf(g, policy.ByGate).isCustom {
 		return nil
 	}
-	ended, cancel := context.WithCancel(context.Background())
-	cancel() // So that it admits nothing.
-	if _, err := g.Acquire(ended); !errors.Is(err, context.Canceled) {
+	if _, err := g.Acquire(canceled(context.Background())); !errors.Is(err, context.Canceled) { // It admits nothing.
 		return err
 	}
 	return nil

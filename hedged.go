@@ -7,6 +7,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/internal/race"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -67,12 +68,7 @@ type hedging[T any] struct {
 func (h *hedging[T]) race() *attemptOf[T] {
 	var most int
 	h.delay, most = h.hedger.Next()
-	best, cancel := race.Run[attemptOf[T]](h.ctx, h, h.delay, min(most, h.maxAttempts-h.before-1))
-	if best.held != nil {
-		best.held.winRace(cancel)
-	} else {
-		cancel()
-	}
+	best := race.Run[attemptOf[T]](h.ctx, h, h.delay, min(most, h.maxAttempts-h.before-1))
 	if best.result.Outcome.IsSuccess() {
 		h.hedger.Record(clock.Latency(h.start))
 	}
@@ -82,12 +78,12 @@ func (h *hedging[T]) race() *attemptOf[T] {
 	return best
 }
 
-func (h *hedging[T]) Run(ctx context.Context, isHedge bool, a *attemptOf[T]) {
+func (h *hedging[T]) Run(loss *race.Loss, isHedge bool, a *attemptOf[T]) {
 	now := h.start
-	if a.isHedge = isHedge; isHedge {
+	if a.loss, a.isHedge = loss, isHedge; isHedge {
 		now = clock.Now()
 	}
-	if h.admit(ctx, &a.attempt, h.before+int(h.ran.Load())+1, now) {
+	if h.admit(h.ctx, &a.attempt, h.before+int(h.ran.Load())+1, now) {
 		a.number = h.before + int(h.ran.Add(1))
 		a.execute(h.call, h.fn)
 	}
@@ -108,4 +104,28 @@ func (h *hedging[T]) Lose(a *attemptOf[T]) { a.discard(h.discard) }
 
 func (h *hedging[T]) LatePanic(err error) {
 	h.pipeline.notify(h.ctx, policy.Event{Kind: policy.EventPanic, Err: err})
+}
+
+// runRacing calls fn with a context that ends by d, or when a loses.
+func (c *call) runRacing(a *attempt, d deadline.Deadline, fn func(context.Context) error) error {
+	ctx, cancel := c.deadlines.Context(a.ctx, d)
+	defer cancel()
+	a.loss.Cancels(cancel)
+	return d.Explain(fn(ctx))
+}
+
+func (a *claim) hasLost() bool { return a.loss != nil && a.loss.Happened() }
+
+// caller returns the context to judge a's error by. To the policies, a loser's caller has left.
+func (a *claim) caller() context.Context {
+	if a.hasLost() {
+		return canceled(a.ctx)
+	}
+	return a.ctx
+}
+
+func canceled(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	cancel()
+	return ctx
 }

@@ -16,7 +16,7 @@ import (
 // claim on that run's permits. Its methods are safe for concurrent use. The zero
 // Attempt holds nothing, which suits a test of such a function.
 type Attempt struct {
-	cancel   context.CancelCauseFunc // Nil with OwnDeadline.
+	cancel   context.CancelCauseFunc // Nil with OwnDeadline, unless it is hedged.
 	timer    *time.Timer
 	deadline time.Time
 	latest   deadline.Deadline
@@ -27,9 +27,8 @@ type Attempt struct {
 	answered bool
 	kept     bool
 	released bool
-	finished bool               // Its context has ended.
-	after    steps.Waker        // Takes the place of the timeouts; see callAfter.
-	endRace  context.CancelFunc // Set if the attempt was hedged.
+	finished bool        // Its context has ended.
+	after    steps.Waker // Takes the place of the timeouts; see callAfter.
 }
 
 // hold makes a's Attempt. It returns a context that a timer ends, because a timer
@@ -41,11 +40,14 @@ func (c *call) hold(a *attempt) context.Context {
 	if a.deadline.At != clock.Never {
 		held.deadline = c.deadlines.Time(a.deadline)
 	}
-	if !c.ownDeadline {
+	if !c.ownDeadline || a.loss != nil {
 		ctx, held.cancel = context.WithCancelCause(ctx)
-		if a.deadline.IsOurs() {
-			held.timer = time.AfterFunc(a.deadline.At.Sub(a.start), held.expire)
-		}
+	}
+	if !c.ownDeadline && a.deadline.IsOurs() {
+		held.timer = time.AfterFunc(a.deadline.At.Sub(a.start), held.expire)
+	}
+	if a.loss != nil {
+		a.loss.Cancels(func() { held.cancel(nil) })
 	}
 	return ctx
 }
@@ -192,28 +194,16 @@ func (a *Attempt) Release(err error) {
 	if err != nil {
 		err = a.claim.plan.classified(err)
 	}
-	result = policy.Judge(a.claim.ctx, err)
+	result = policy.Judge(a.claim.caller(), err)
 }
 
-// finish ends the attempt's contexts and timer.
+// finish ends the attempt's context and timer.
 func (a *Attempt) finish() {
 	a.Cancel(nil)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.timer != nil {
+	if a.finished = true; a.timer != nil {
 		a.timer.Stop()
-	}
-	if a.finished = true; a.endRace != nil {
-		a.endRace()
-	}
-}
-
-// winRace hands over the race's context. The work may have released itself already.
-func (a *Attempt) winRace(end context.CancelFunc) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.endRace = end; a.finished {
-		end()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -193,6 +194,61 @@ func TestCancelledLosersDoNotOpenTheBreaker(t *testing.T) {
 		assert.EqualValues(t, 200, got.Attempts[policy.Canceled])
 		assert.Zero(t, got.Breaker.Streak)
 	})
+}
+
+func TestLoserIsCancelledAtOnceWhoseverItsDeadline(t *testing.T) {
+	for _, entry := range []string{"DoHedged", "HoldHedged"} {
+		for _, option := range []seawall.CallOption{{}, seawall.OwnDeadline()} {
+			for _, callersTime := range []time.Duration{500 * ms, time.Hour} {
+				synctest.Test(t, func(t *testing.T) {
+					s, dependency := newSubject(t, fixed()), fake.Script(fake.Hang, fake.Succeed)
+					ctx, cancel := context.WithTimeout(t.Context(), callersTime)
+					defer cancel()
+					require.NoError(t, entryPoints[entry](s.Pipeline, option)(ctx, dependency.Call))
+					synctest.Wait()
+					assert.EqualValues(t, 1, s.Snapshot().Attempts[policy.Canceled], entry)
+					assert.Zero(t, s.inFlight())
+				})
+			}
+		}
+	}
+}
+
+func TestLoserThatReleasesItselfIsNoFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSubject(t, fixed())
+		_, attempt, err := seawall.HoldHedged(t.Context(), s.Pipeline, func(ctx context.Context, a *seawall.Attempt) (n int, err error) {
+			if a.Number() == 1 {
+				err = fake.Hang(ctx)
+				a.Release(err)
+			}
+			return n, err
+		})
+		require.NoError(t, err)
+		attempt.Release(nil)
+		synctest.Wait()
+		assert.EqualValues(t, 1, s.Snapshot().Attempts[policy.Canceled])
+	})
+}
+
+func TestLoserThatWaitsInAGateNeverRuns(t *testing.T) {
+	for name, wait := range map[string]fake.Func{"it honours its context": fake.Hang, "it does not": fake.Deaf(100*ms, nil)} {
+		synctest.Test(t, func(t *testing.T) {
+			var asking atomic.Int32
+			cfg, acquire, dependency := fixed(), fake.Script(fake.Succeed, wait), fake.Script(fake.After(50*ms, nil))
+			gate := newLedger(func(ctx context.Context) error {
+				asking.Add(1)
+				defer asking.Add(-1)
+				return acquire.Call(ctx)
+			})
+			cfg.Gates = []policy.Gate{gate}
+			_, err := seawall.DoHedged(t.Context(), newSubject(t, cfg).Pipeline, dependency.Get)
+			require.NoError(t, err)
+			time.Sleep(200 * ms)
+			assert.Equal(t, []int{2, 0, 1}, []int{acquire.Runs(), int(asking.Load()), dependency.Runs()}, name)
+			assert.True(t, gate.isBalanced(), name)
+		})
+	}
 }
 
 func TestLoserHoldsItsPermitUntilItEndsAndIsThenDiscarded(t *testing.T) {

@@ -181,10 +181,13 @@ func (c *call) execute(a *attempt, fn func(context.Context) error) {
 	if c.chaos != nil {
 		work = func(ctx context.Context) error { return c.chaos.Run(ctx, fn) }
 	}
-	if c.holds {
+	switch {
+	case c.holds:
 		err := work(c.hold(a))
 		c.judge(a, a.held.explain(a, err))
-	} else {
+	case a.loss != nil:
+		c.judge(a, c.runRacing(a, a.deadline, work))
+	default:
 		c.judge(a, c.deadlines.Run(a.ctx, a.deadline, work))
 	}
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/bulkhead"
+	"github.com/seawall-go/seawall/internal/disarm"
 	"github.com/seawall-go/seawall/seawallhttp"
 )
 
@@ -225,6 +226,15 @@ func BenchmarkMiddleware(b *testing.B) {
 			}
 			return failsafehttp.NewHandler(h, guards...)
 		}},
+		// No policy at all: only the context, whose deadline a stream can call off.
+		{"context-only", func(h http.Handler, _, _ bool) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				ctx := new(disarm.Context)
+				ctx.Start(r.Context(), time.Now().Add(httpStack.attempt))
+				defer ctx.Cancel()
+				h.ServeHTTP(w, r.WithContext(ctx))
+			})
+		}},
 	}
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if watch(r.Context()) == nil {
@@ -244,6 +254,9 @@ func BenchmarkMiddleware(b *testing.B) {
 		{name: "refused-full-headers", full: true, outer: http.Header{"Vary": {"Origin"}, "X-Request-Id": {"7"}, "X-Frame-Options": {"DENY"}}},
 	} {
 		for _, c := range wrappers {
+			if c.name == "context-only" && (load.open || load.full) {
+				continue
+			}
 			b.Run(load.name+"/impl="+c.name, func(b *testing.B) {
 				guarded := c.wrap(handler, load.open, load.full)
 				timeLoop(b, load.parallel, func(ctx context.Context) func() error {

@@ -105,9 +105,7 @@ func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, erro
 	c, start := &call[T]{asSteps: asSteps{h}, ctx: ctx, fn: fn, observer: h.config.Load().Observer}, clock.Now()
 	var most int
 	c.delay, most = c.Next()
-	best, cancel := race.Run[answer[T]](ctx, c, c.delay, most)
-	cancel()
-
+	best := race.Run[answer[T]](ctx, c, c.delay, most)
 	if best.result.Outcome.IsSuccess() {
 		h.budget.Earn()
 		c.Record(clock.Latency(start))
@@ -138,7 +136,10 @@ type answer[T any] struct {
 	result policy.Result
 }
 
-func (c *call[T]) Run(ctx context.Context, _ bool, a *answer[T]) {
+func (c *call[T]) Run(loss *race.Loss, _ bool, a *answer[T]) {
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	loss.Cancels(cancel)
 	a.value, a.err = c.fn(ctx)
 	a.result = policy.Judge(ctx, a.err)
 }

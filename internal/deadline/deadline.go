@@ -116,6 +116,14 @@ func (c *Call) Run(ctx context.Context, d Deadline, fn func(context.Context) err
 	return d.Explain(fn(ctx))
 }
 
+// Context returns a child of ctx that ends by d.
+func (c *Call) Context(ctx context.Context, d Deadline) (context.Context, context.CancelFunc) {
+	if !d.IsOurs() {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadlineCause(ctx, c.Time(d), ErrExceeded)
+}
+
 // Missed returns the error for a call that found no time left at now.
 func (c *Call) Missed(now clock.Instant) error {
 	if now >= c.caller {

@@ -43,7 +43,7 @@ func RankOf(result policy.Result, ran bool) Rank {
 // Rules say how to run a race for results of type R.
 type Rules[R any] interface {
 	// Run makes one attempt, on a goroutine of its own, and fills in result.
-	Run(ctx context.Context, isHedge bool, result *R)
+	Run(loss *Loss, isHedge bool, result *R)
 	// MayHedge is asked when hedge n, from 1, is due. After a no, none follows.
 	MayHedge(n int) bool
 	Rank(result *R) Rank
@@ -55,7 +55,7 @@ type Rules[R any] interface {
 
 type runner[R any] struct {
 	result   R
-	cancel   context.CancelFunc
+	loss     Loss
 	returned bool
 	panic    *policy.PanicError // Nil after runtime.Goexit.
 }
@@ -72,9 +72,9 @@ type race[R any] struct {
 	isOver   bool
 }
 
-// Run starts an attempt, and another after each delay with no answer. Every
-// context but the returned result's is cancelled; cancel ends that one.
-func Run[R any](ctx context.Context, rules Rules[R], delay time.Duration, maxHedges int) (result *R, cancel context.CancelFunc) {
+// Run starts an attempt, and another after each delay with no answer, as long as
+// ctx lasts. Every attempt but the one that it returns hears of its [Loss].
+func Run[R any](ctx context.Context, rules Rules[R], delay time.Duration, maxHedges int) (result *R) {
 	r := &race[R]{rules: rules}
 	r.changed.L = &r.mu
 	runners := append(make([]*runner[R], 0, 2), &r.first)
@@ -83,7 +83,7 @@ func Run[R any](ctx context.Context, rules Rules[R], delay time.Duration, maxHed
 		r.end()
 		for _, other := range runners {
 			if result == nil || other != best {
-				other.cancel()
+				other.loss.happen()
 			}
 		}
 		if result == nil && best != nil { // A panic is on its way up.
@@ -96,13 +96,13 @@ func Run[R any](ctx context.Context, rules Rules[R], delay time.Duration, maxHed
 		timer = time.AfterFunc(delay, r.becomeDue)
 		defer timer.Stop()
 	}
-	r.start(ctx, &r.first)
+	r.start(&r.first)
 	for finished, rank := 0, NotRun; finished < len(runners) && rank != Answer; {
 		f := r.next()
 		if f == nil {
 			if n := len(runners); n <= maxHedges && rank <= Retryable && ctx.Err() == nil && rules.MayHedge(n) {
 				runners = append(runners, new(runner[R]))
-				r.start(ctx, runners[n])
+				r.start(runners[n])
 				timer.Reset(delay)
 			}
 			continue
@@ -113,16 +113,14 @@ func Run[R any](ctx context.Context, rules Rules[R], delay time.Duration, maxHed
 			best, f, rank = f, best, its
 		}
 		if f != nil {
-			f.cancel()
+			f.loss.happen()
 			rules.Lose(&f.result)
 		}
 	}
-	return &best.result, best.cancel
+	return &best.result
 }
 
-func (r *race[R]) start(parent context.Context, f *runner[R]) {
-	ctx, cancel := context.WithCancel(parent)
-	f.cancel = cancel
+func (r *race[R]) start(f *runner[R]) {
 	go func() {
 		stack.Grow()
 		defer func() {
@@ -130,7 +128,7 @@ func (r *race[R]) start(parent context.Context, f *runner[R]) {
 				r.finishLate(f)
 			}
 		}()
-		r.rules.Run(ctx, f != &r.first, &f.result)
+		r.rules.Run(&f.loss, f != &r.first, &f.result)
 		f.returned = true
 	}()
 }
