@@ -79,6 +79,36 @@ func TestBadRecordsCostALoopNoGoodOnes(t *testing.T) {
 	}
 }
 
+// Sooner or later every worker is held by a bad record at once, and then no call succeeds.
+func TestRecordsThatFailSlowlyCostAPoolOfWorkersNoGoodOnes(t *testing.T) {
+	for _, workers := range []int{4, 8, 50} {
+		for _, percent := range []int{1, 10, 30} {
+			for _, latency := range []time.Duration{ms, 100 * ms} {
+				for name, bad := range map[string]fake.Func{"hang": fake.Hang, "fail after 2 s": fake.After(2*time.Second, fake.ErrDown)} {
+					onDefaults(t, func(t *testing.T, s *subject) {
+						var lost atomic.Int64
+						var pool sync.WaitGroup
+						for worker := range workers {
+							luck := rand.New(rand.NewPCG(uint64(worker), 1))
+							pool.Go(func() {
+								for range 1000 / workers {
+									if luck.IntN(100) < percent {
+										s.run.Times(1, bad)
+									} else if s.run.Call(fake.After(latency/2+time.Duration(luck.Int64N(int64(latency))), nil)) != nil {
+										lost.Add(1)
+									}
+								}
+							})
+						}
+						pool.Wait()
+						assert.Zero(t, lost.Load(), "%d workers, %v, %d%% %s", workers, latency, percent, name)
+					})
+				}
+			}
+		}
+	}
+}
+
 func TestABlipCostsABatchNoMoreThanPlainRetries(t *testing.T) {
 	batch := func(run fake.Runner, blip time.Duration) int {
 		start := time.Now()

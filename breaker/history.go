@@ -2,7 +2,6 @@ package breaker
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/seawall-go/seawall/policy"
 )
@@ -14,9 +13,9 @@ type history struct {
 }
 
 // record counts an attempt, and returns the reason to trip, if there is one.
-func (h *history) record(cfg *Config, number uint32, result policy.Result, failed, slow bool, gap time.Duration) string {
+func (h *history) record(cfg *Config, number uint32, result policy.Result, failed, slow bool, usual *usual) string {
 	if failed {
-		h.streak.fail(number, result)
+		h.streak.fail(number, result, usual)
 	} else {
 		h.streak.succeed()
 	}
@@ -25,7 +24,7 @@ func (h *history) record(cfg *Config, number uint32, result policy.Result, faile
 	switch w := h.window.total; {
 	case cfg.ConsecutiveFailures > 0 && h.streak.attempts >= cfg.ConsecutiveFailures:
 		return fmt.Sprintf("%d failures in a row", h.streak.attempts)
-	case cfg.hasDefaultRule() && failed && h.streak.isOutage(gap):
+	case cfg.hasDefaultRule() && failed && h.streak.isOutage(usual.gap.Get()):
 		return fmt.Sprintf("%d calls in a row failed", h.streak.calls)
 	case w.calls < cfg.MinCalls:
 	case cfg.FailureRate > 0 && float64(w.failures)/float64(w.calls) >= cfg.FailureRate:

@@ -93,15 +93,18 @@ func (b *Breaker) record(permit policy.Permit, result policy.Result, slow bool) 
 
 	cfg := b.lock()
 	defer b.unlock()
+	streak := &b.history.streak
+	if failed && admitted.state() == Closed && result.Latency > b.usual.hang() {
+		streak.slow++
+	}
 	// A result from an earlier generation belongs to a state that has passed.
 	// Counting it could close a half-open breaker that no probe has tested.
 	if admitted != phase(b.phase.Load()) || cfg.Disabled {
 		return
 	}
-	streak := &b.history.streak
 	if b.state() == Closed {
 		if counts {
-			if reason := b.history.record(cfg, number, result, failed, slow, b.usual.gap.Get()); reason != "" {
+			if reason := b.history.record(cfg, number, result, failed, slow, &b.usual); reason != "" {
 				b.trip(cfg, clock.Now(), streak.asked, reason)
 			}
 		} else if streak.includes(number) {

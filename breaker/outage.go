@@ -25,7 +25,7 @@ const (
 	// During a blip, a call may probe after this many of the usual gaps between
 	// successes, and blipProbe. It takes many probes to find the few good calls in a flood.
 	blipGaps, blipProbe = 4, 10 * time.Millisecond
-	// A blip outlasts this many failed calls, while no other call is waiting.
+	// A blip outlasts this many failed calls, while no new caller is waiting.
 	mostLoneCalls = 16
 
 	// Calls that wait for a probe look again at random, so that they return by degrees.
@@ -70,13 +70,14 @@ func (b *Breaker) beginBlip(cfg *Config, at clock.Instant) {
 	}
 }
 
-// extendBlip gives a lone loop the time to get past its bad records, which are the
-// only probes. It runs when one fails.
+// extendBlip gives a loop the time to get past its bad records, which are the only
+// probes. It runs when one fails. Several loops count as one if slow failures have
+// held up each of them; more waiters than that are new callers.
 func (b *Breaker) extendBlip(probe policy.Result) {
 	if probe.Attempt <= 1 {
 		b.probeCalls++
 	}
-	if b.outage.Load().waitUntil == clock.Never && b.waiters.Load() == 0 && b.probeCalls <= mostLoneCalls {
+	if b.outage.Load().waitUntil == clock.Never && int(b.waiters.Load()) <= b.history.streak.slow && b.probeCalls <= mostLoneCalls {
 		b.blipUntil = max(b.blipUntil, clock.Now().Add(soonestProbe))
 	}
 }

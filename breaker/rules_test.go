@@ -183,6 +183,22 @@ func TestAttemptsThatTimeOutTogetherOpenIt(t *testing.T) {
 	})
 }
 
+func TestCallsThatHungWhileLaterOnesSucceededAreNoEvidence(t *testing.T) {
+	for _, successes := range []int{0, 10} {
+		aloneAndInAPipeline(t, breaker.Config{}, func(t *testing.T, s *subject) {
+			quick := fake.After(10*time.Millisecond, nil)
+			s.run.Times(10, quick)
+			var hanging sync.WaitGroup
+			for i := range 8 {
+				hanging.Go(func() { _ = s.run.Within(time.Duration(1+i)*time.Second, fake.Hang) })
+			}
+			s.run.Times(successes, quick)
+			hanging.Wait()
+			assert.Equal(t, successes == 0, s.Snapshot().Trips > 0)
+		})
+	}
+}
+
 func TestQuickErrorsThatOvertakeSlowAnswersAreNoStreak(t *testing.T) {
 	aloneAndInAPipeline(t, breaker.Config{}, func(t *testing.T, s *subject) {
 		var calls sync.WaitGroup
@@ -287,6 +303,27 @@ func TestALoneLoopsBlipLastsForSixteenCalls(t *testing.T) {
 			s.down()
 			s.run.Times(bad, fake.After(time.Second, fake.ErrDown))
 			assert.Equal(t, want, s.run.Times(1, fake.Succeed))
+		})
+	}
+}
+
+func TestABlipOutlastsASlowProbeOnlyIfNoNewCallerWaits(t *testing.T) {
+	const held = 8
+	for waiters, wantLost := range map[int]int{held: 0, held + 1: held + 1} {
+		withRetries(t, breaker.Config{}, func(t *testing.T, s *subject, _ *seawall.Pipeline) {
+			timesOut := fake.After(3*time.Second, policy.NoRetry(context.DeadlineExceeded))
+			s.together(held, timesOut)
+			require.Equal(t, breaker.Open, s.State())
+			probe := s.run.Go(t.Context(), timesOut)
+			time.Sleep(time.Second)
+			var lost atomic.Int64
+			var calls sync.WaitGroup
+			for range waiters {
+				calls.Go(func() { lost.Add(int64(1 - s.run.Times(1, fake.Succeed))) })
+			}
+			require.Error(t, <-probe)
+			calls.Wait()
+			assert.EqualValues(t, wantLost, lost.Load())
 		})
 	}
 }

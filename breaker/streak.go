@@ -30,8 +30,12 @@ type streak struct {
 	// any one number is how many calls have surely failed.
 	byNumber [3]int
 	calls    int
-	began    clock.Instant
-	asked    time.Duration // The shortest RetryAfter. Zero if a failure had none.
+	// overtaken counts those that began to fail while later calls still succeeded, so the fault is their own.
+	overtaken int
+	// slow counts the attempts that took longer to fail than a success takes, also once the breaker is open.
+	slow  int
+	began clock.Instant
+	asked time.Duration // The shortest RetryAfter. Zero if a failure had none.
 
 	// Attempts that were in flight together can all fail from one event, so only
 	// those that started after the first failure confirm it. Timeouts always do.
@@ -46,7 +50,7 @@ type streak struct {
 	usual float64 // The average of calls, as of each success.
 }
 
-func (s *streak) fail(number uint32, result policy.Result) {
+func (s *streak) fail(number uint32, result policy.Result, usual *usual) {
 	now := clock.Now()
 	if s.attempts++; s.attempts == 1 {
 		s.began, s.asked, s.first, s.newest = now, result.RetryAfter, s.numbers.Load(), s.numbers.Load()
@@ -55,6 +59,9 @@ func (s *streak) fail(number uint32, result policy.Result) {
 	if i := max(result.Attempt-1, 0); i < len(s.byNumber) {
 		s.byNumber[i]++
 		s.calls = max(s.calls, s.byNumber[i])
+	}
+	if usual.succeededSince(now.Add(-result.Latency)) {
+		s.overtaken++
 	}
 	switch {
 	case s.includes(number):
@@ -89,7 +96,7 @@ func (s *streak) learn(calls int) {
 }
 
 func (s *streak) clear() {
-	s.attempts, s.calls, s.byNumber, s.confirmed, s.uncounted = 0, 0, [3]int{}, 0, 0
+	s.attempts, s.calls, s.byNumber, s.confirmed, s.uncounted, s.overtaken, s.slow = 0, 0, [3]int{}, 0, 0, 0, 0
 }
 
 // neededCalls is the length of a streak that chance does not explain.
@@ -108,7 +115,7 @@ func (s *streak) silence(gap time.Duration) time.Duration {
 func (s *streak) isOutage(gap time.Duration) bool {
 	// Quick errors overtake slow answers, so most of their neighbours must have failed too.
 	neighbours := int(s.newest-s.first) - s.uncounted
-	return s.calls >= s.neededCalls() && s.confirmed >= max(leastConfirmed, neighbours/2) && clock.Now().Sub(s.began) >= s.silence(gap)
+	return s.calls-s.overtaken >= s.neededCalls() && s.confirmed >= max(leastConfirmed, neighbours/2) && clock.Now().Sub(s.began) >= s.silence(gap)
 }
 
 // evidence is the share of the way to an outage. It stays faint until a streak has
@@ -118,5 +125,5 @@ func (s *streak) evidence(gap time.Duration) float64 {
 	if clock.Now().Sub(s.began) < s.silence(gap)/4 {
 		most = 0.1
 	}
-	return min(float64(min(s.calls, s.confirmed))/float64(max(s.neededCalls(), leastConfirmed)), most)
+	return min(float64(min(max(s.calls-s.overtaken, 0), s.confirmed))/float64(max(s.neededCalls(), leastConfirmed)), most)
 }

@@ -52,6 +52,11 @@ func (u *usual) learnGap() {
 	}
 }
 
+// succeededSince reports whether an attempt that started after start has probably succeeded.
+func (u *usual) succeededSince(start clock.Instant) bool {
+	return clock.Instant(u.lastSuccess.Load()) > start.Add(u.longest())
+}
+
 // sureGap is zero until the usual gap rests on more than a few successes.
 func (u *usual) sureGap() time.Duration {
 	if u.gap.Samples() < 8 {
@@ -61,7 +66,10 @@ func (u *usual) sureGap() time.Duration {
 }
 
 // hang is the latency that tells a hung dependency from a caller who came with too little time.
-func (u *usual) hang() time.Duration {
+func (u *usual) hang() time.Duration { return max(shortestHang, u.longest()) }
+
+// longest is the latency that few successes exceed.
+func (u *usual) longest() time.Duration {
 	mean := u.latency.Get()
-	return max(shortestHang, mean+mean/2+2*u.deviation.Get())
+	return mean + mean/2 + 2*u.deviation.Get()
 }
