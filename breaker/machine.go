@@ -94,8 +94,8 @@ func (b *Breaker) record(permit policy.Permit, result policy.Result, slow bool) 
 	cfg := b.lock()
 	defer b.unlock()
 	streak := &b.history.streak
-	if failed && admitted.state() == Closed && result.Latency > b.usual.hang() {
-		streak.slow++
+	if failed && result.Latency > b.usual.hang() {
+		streak.noteSlow(result.Latency)
 	}
 	// A result from an earlier generation belongs to a state that has passed.
 	// Counting it could close a half-open breaker that no probe has tested.

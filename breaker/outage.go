@@ -77,7 +77,7 @@ func (b *Breaker) extendBlip(probe policy.Result) {
 	if probe.Attempt <= 1 {
 		b.probeCalls++
 	}
-	if b.outage.Load().waitUntil == clock.Never && int(b.waiters.Load()) <= b.history.streak.slow && b.probeCalls <= mostLoneCalls {
+	if b.outage.Load().waitUntil == clock.Never && int(b.waiters.Load()) <= b.history.streak.held && b.probeCalls <= mostLoneCalls {
 		b.blipUntil = max(b.blipUntil, clock.Now().Add(soonestProbe))
 	}
 }

@@ -32,8 +32,8 @@ type streak struct {
 	calls    int
 	// overtaken counts those that began to fail while later calls still succeeded, so the fault is their own.
 	overtaken int
-	// slow counts the attempts that took longer to fail than a success takes, also once the breaker is open.
-	slow  int
+	// held counts the slow failures that were all under way at the first, even if they end after the breaker opened.
+	held  int
 	began clock.Instant
 	asked time.Duration // The shortest RetryAfter. Zero if a failure had none.
 
@@ -73,6 +73,13 @@ func (s *streak) fail(number uint32, result policy.Result, usual *usual) {
 	}
 }
 
+// noteSlow takes in an attempt that took longer to fail than a success takes.
+func (s *streak) noteSlow(took time.Duration) {
+	if s.attempts == 0 || clock.Now().Add(-took) < s.began {
+		s.held++
+	}
+}
+
 // includes reports whether an attempt got its number during this streak. Numbers wrap around.
 func (s *streak) includes(number uint32) bool {
 	return s.attempts > 0 && number != 0 && int32(number-s.first) > 0
@@ -96,7 +103,7 @@ func (s *streak) learn(calls int) {
 }
 
 func (s *streak) clear() {
-	s.attempts, s.calls, s.byNumber, s.confirmed, s.uncounted, s.overtaken, s.slow = 0, 0, [3]int{}, 0, 0, 0, 0
+	s.attempts, s.calls, s.byNumber, s.confirmed, s.uncounted, s.overtaken, s.held = 0, 0, [3]int{}, 0, 0, 0, 0
 }
 
 // neededCalls is the length of a streak that chance does not explain.
