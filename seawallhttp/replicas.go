@@ -68,9 +68,13 @@ func relocate(header http.Header, sent, base *url.URL, host string) (outside boo
 	if err != nil || (to.Scheme != "" || to.Host != "") && !strings.EqualFold(to.Host, host) {
 		return false
 	}
-	path, inside := cutPathPrefix(sent.ResolveReference(to).EscapedPath(), prefix)
-	if to.Host == "" && (path == "" || strings.HasPrefix(path, "//")) {
-		to.Host = host // Alone, such a path would name the same page, or another host.
+	whole := sent.ResolveReference(to).EscapedPath()
+	path, inside := cutPathPrefix(whole, prefix)
+	if to.Host == "" && path == "" { // Alone, it would name the same page.
+		path, inside = whole, false
+	}
+	if to.Host == "" && strings.HasPrefix(path, "//") { // Alone, it would name another host.
+		path = "/." + path
 	}
 	to.RawPath = path
 	to.Path, _ = url.PathUnescape(path) // It came from EscapedPath.

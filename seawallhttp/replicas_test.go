@@ -252,6 +252,17 @@ func TestRedirectToTheSetsNameGetsThePrefixOnce(t *testing.T) {
 	}
 }
 
+// A proxy passes it on to a client that does not know the Set's name.
+func TestLocationWithNoHostGainsNone(t *testing.T) {
+	for _, location := range []string{"/v1", "/v1?q=1", "/v1//other.test/y", "/.//other.test/y"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, pointingTo(http.StatusCreated, location))
+			resp, _ := fetch(t, withReplicas(t, s.through(patient(t)), "http://a.test/v1"), post(t, "http://search/items"))
+			assert.NotRegexp(t, "^//|search", resp.Header.Get("Location"), location)
+		})
+	}
+}
+
 func TestLocationCanBeFollowedByHand(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := inMemory(t, pointingTo(http.StatusCreated, "/v1/items/7"))
