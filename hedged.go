@@ -43,9 +43,11 @@ func hedged[T any](ctx context.Context, c *call, p *Pipeline, fn work[T], opts [
 	}
 	var a attemptOf[T]
 	err = c.loop(ctx, &a.attempt, func() {
-		if c.hedger != nil && !c.atMostOnce && !c.waits {
-			a = *(&hedging[T]{call: c, ctx: ctx, fn: fn, discard: discard, start: c.now, before: c.attempts}).race()
-		} else if c.admit(ctx, &a.attempt, c.attempts+1, c.now) {
+		switch {
+		case !c.admit(ctx, &a.attempt, c.attempts+1, c.now):
+		case c.hedger != nil && !c.atMostOnce && !c.waits:
+			a = *(&hedging[T]{call: c, ctx: ctx, fn: fn, discard: discard, before: c.attempts}).race(&a)
+		default:
 			a.execute(c, fn)
 		}
 	}, func() { a.discard(discard) })
@@ -58,35 +60,33 @@ type hedging[T any] struct {
 	ctx     context.Context
 	fn      work[T]
 	discard func(T)
-	start   clock.Instant
 	delay   time.Duration
 	before  int          // The call's attempts before these.
-	ran     atomic.Int64 // Only attempts that run are numbered.
+	hedges  atomic.Int64 // Only those that run are numbered.
 }
 
-// race returns the best attempt.
-func (h *hedging[T]) race() *attemptOf[T] {
+// race returns the best attempt. first has been admitted, so that no loser can be in a queue.
+func (h *hedging[T]) race(first *attemptOf[T]) *attemptOf[T] {
 	var most int
 	h.delay, most = h.hedger.Next()
-	best := race.Run[attemptOf[T]](h.ctx, h, h.delay, min(most, h.maxAttempts-h.before-1))
+	best := race.Run(h.ctx, h, first, h.delay, min(most, h.maxAttempts-h.before-1))
 	if best.result.Outcome.IsSuccess() {
-		h.hedger.Record(clock.Latency(h.start))
+		h.hedger.Record(clock.Latency(first.start))
 	}
-	if others := int(h.ran.Load()) - 1; others > 0 {
+	if others := int(h.hedges.Load()); others > 0 {
 		h.attempts, h.maybeSent = h.attempts+others, true
 	}
 	return best
 }
 
 func (h *hedging[T]) Run(loss *race.Loss, isHedge bool, a *attemptOf[T]) {
-	now := h.start
 	if a.loss, a.isHedge = loss, isHedge; isHedge {
-		now = clock.Now()
+		if !h.admit(h.ctx, &a.attempt, h.before+int(h.hedges.Load())+2, clock.Now()) {
+			return
+		}
+		a.number = h.before + int(h.hedges.Add(1)) + 1
 	}
-	if h.admit(h.ctx, &a.attempt, h.before+int(h.ran.Load())+1, now) {
-		a.number = h.before + int(h.ran.Add(1))
-		a.execute(h.call, h.fn)
-	}
+	a.execute(h.call, h.fn)
 }
 
 func (h *hedging[T]) MayHedge(n int) bool {
@@ -119,7 +119,7 @@ func (a *claim) hasLost() bool { return a.loss != nil && a.loss.Happened() }
 // caller returns the context to judge a's error by. To the policies, a loser's caller has left.
 func (a *claim) caller() context.Context {
 	if a.hasLost() {
-		return canceled(a.ctx)
+		return canceled(context.WithoutCancel(a.ctx)) // Its deadline may have passed since.
 	}
 	return a.ctx
 }

@@ -214,6 +214,31 @@ func TestLoserIsCancelledAtOnceWhoseverItsDeadline(t *testing.T) {
 	}
 }
 
+func TestLoserThatReturnsAfterTheCallersDeadlineIsNoFailure(t *testing.T) {
+	for _, entry := range []string{"DoHedged", "HoldHedged"} {
+		synctest.Test(t, func(t *testing.T) {
+			s, dependency := newSubject(t, fixed()), fake.Script(fake.Deaf(900*ms, context.Canceled), fake.Succeed)
+			ctx, cancel := context.WithTimeout(t.Context(), 500*ms)
+			defer cancel()
+			require.NoError(t, entryPoints[entry](s.Pipeline)(ctx, dependency.Call))
+			time.Sleep(time.Second)
+			assert.EqualValues(t, 1, s.Snapshot().Attempts[policy.Canceled], entry)
+			assert.Zero(t, s.Snapshot().Breaker.Streak, entry)
+		})
+	}
+}
+
+func TestHedgeDelayStartsWhenTheFirstAttemptIsAdmitted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, start := fixed(), time.Now()
+		cfg.Gates = []policy.Gate{newLedger(fake.Script(fake.After(100*ms, nil), fake.Succeed).Call)}
+		winner, err := seawall.DoHedged(t.Context(), newSubject(t, cfg).Pipeline, fake.Script(fake.Hang, fake.Succeed).Get)
+		require.NoError(t, err)
+		assert.Equal(t, 2, winner)
+		assert.Equal(t, 110*ms, time.Since(start))
+	})
+}
+
 func TestLoserThatReleasesItselfIsNoFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSubject(t, fixed())

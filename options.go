@@ -12,8 +12,8 @@ import (
 
 // A CallOption changes one call. The zero CallOption changes nothing.
 type CallOption struct {
-	// Data, not a closure, so that an option costs no allocation. It has at most
-	// four words, so that it is built in registers.
+	// Data, not a closure, so that an option can stay on its caller's stack. It has
+	// at most four words, so that it is built in registers.
 	traits  traits
 	timeout *timeout.Config
 	discard any // A func(T).
@@ -47,7 +47,8 @@ func Discard[T any](release func(T)) CallOption { return CallOption{discard: rel
 
 // OwnDeadline is for a function given to [Hold] that enforces [Attempt.Deadline]
 // itself. It gets the caller's context, which neither our timeouts nor the
-// Attempt will end, and so pays for no second context and timer.
+// Attempt will end, and so pays for no second context and timer. A hedged attempt
+// still gets a context of its own, with no timer.
 func OwnDeadline() CallOption { return CallOption{traits: traits{ownDeadline: true}} }
 
 func (t *traits) add(other *traits) {

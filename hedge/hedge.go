@@ -105,7 +105,7 @@ func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, erro
 	c, start := &call[T]{asSteps: asSteps{h}, ctx: ctx, fn: fn, observer: h.config.Load().Observer}, clock.Now()
 	var most int
 	c.delay, most = c.Next()
-	best := race.Run[answer[T]](ctx, c, c.delay, most)
+	best := race.Run(ctx, c, new(answer[T]), c.delay, most)
 	if best.result.Outcome.IsSuccess() {
 		h.budget.Earn()
 		c.Record(clock.Latency(start))

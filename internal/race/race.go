@@ -72,11 +72,11 @@ type race[R any] struct {
 	isOver   bool
 }
 
-// Run starts an attempt, and another after each delay with no answer, as long as
-// ctx lasts. Every attempt but the one that it returns hears of its [Loss].
-func Run[R any](ctx context.Context, rules Rules[R], delay time.Duration, maxHedges int) (result *R) {
+// Run starts an attempt on a copy of first, and another after each delay with no
+// answer, as long as ctx lasts. Every attempt but the one that it returns hears of its [Loss].
+func Run[R any](ctx context.Context, rules Rules[R], first *R, delay time.Duration, maxHedges int) (result *R) {
 	r := &race[R]{rules: rules}
-	r.changed.L = &r.mu
+	r.first.result, r.changed.L = *first, &r.mu
 	runners := append(make([]*runner[R], 0, 2), &r.first)
 	var best *runner[R]
 	defer func() {
