@@ -65,6 +65,8 @@ type limiter struct {
 	// demand is the calls that were running or waiting at demandAt.
 	demand   int64
 	demandAt clock.Instant
+	// stuck is how many calls were in flight if timeouts started the limit, and otherwise zero.
+	stuck float64
 	// mixed counts quick answers that came straight after a timeout, since the last slow one.
 	mixed int
 
@@ -128,7 +130,7 @@ func (b *Bulkhead) detect(s sample) {
 	switch d.noteSlow(s, &b.baseline); {
 	case d.keepsTimingOut(s, &b.baseline) && b.mayLimit(s):
 		// The server may still be working on those, so the count in flight is no guide.
-		start.window, start.latency = start.usual*deepCut, s.latency
+		start.window, start.latency, start.stuck = start.usual*deepCut, s.latency, s.inFlight
 		b.limiter = start
 		b.enter(Watching, reasonTimeouts)
 	// A few calls that arrive together make a very steep line, which must not be followed far.

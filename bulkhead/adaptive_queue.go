@@ -89,7 +89,9 @@ func (b *Bulkhead) goAhead(cfg *Config) bool {
 
 // shed cuts the queue short, because in a lasting overload a long one only adds delay. It needs mu.
 func (b *Bulkhead) shed(cfg *Config, why string) {
-	if !b.limiter.mayShed() {
+	// With no new callers, these may be workers on a few records that hang. Refused at once, they would lose all the rest.
+	mayBeWorkers := !b.baseline.isServer.Load() && float64(b.queued.Load()+b.running.Load()) <= 2*b.limiter.stuck
+	if !b.limiter.mayShed() || mayBeWorkers {
 		return
 	}
 	b.enter(Shedding, b.limiter.reason+", and "+why)

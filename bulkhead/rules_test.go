@@ -633,6 +633,19 @@ func TestWhileSheddingOnlyAFewCallsAndCriticalOnesWait(t *testing.T) {
 	})
 }
 
+func TestWorkersThatAllTimedOutAreNotShed(t *testing.T) {
+	adaptive(t, func(t *testing.T, c client) {
+		c.times(10, fake.After(service, nil))
+		var workers sync.WaitGroup
+		for range 8 {
+			workers.Go(func() { c.times(20, fake.Hang) })
+		}
+		workers.Wait()
+		assert.Len(t, c.events.Of(policy.EventWatching), 1)
+		assert.Empty(t, c.events.Of(policy.EventShedding))
+	})
+}
+
 func TestBelowOneALimitPausesBetweenAttempts(t *testing.T) {
 	longestPause := func(gap time.Duration) (longest time.Duration) {
 		adaptive(t, func(_ *testing.T, c client) {
