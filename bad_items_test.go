@@ -71,6 +71,8 @@ type job struct {
 	failsAfter time.Duration
 	// isDown is asked as an attempt starts and as it ends. Nil is never.
 	isDown func(since time.Duration) bool
+	// newServer makes what serves the good items. Nil has room for all.
+	newServer func() fake.Func
 }
 
 func badRun(from, length int) func(int) bool {
@@ -86,7 +88,10 @@ func (j job) run(t *testing.T, c crew) (took time.Duration, lost int) {
 	synctest.Test(t, func(t *testing.T) {
 		p, err := seawall.New("search", seawall.Defaults())
 		require.NoError(t, err)
-		server, start := newWorkerPool(300, exponential(100*ms)), time.Now()
+		serve, start := fake.Func(newWorkerPool(300, exponential(100*ms)).call), time.Now()
+		if j.newServer != nil {
+			serve = j.newServer()
+		}
 		isDown := func() bool { return j.isDown != nil && j.isDown(time.Since(start)) }
 		var succeeded atomic.Int64
 		c.work(policy.WithWaiting(t.Context()), p, j.items, func(ctx context.Context, item int) error {
@@ -94,9 +99,14 @@ func (j job) run(t *testing.T, c crew) (took time.Duration, lost int) {
 			case isDown():
 			case j.isBad(item):
 				return fake.After(j.failsAfter, fake.ErrDown)(ctx)
-			case server.call(ctx) == nil && !isDown():
-				succeeded.Add(1)
-				return nil
+			default:
+				if err := serve(ctx); err != nil {
+					return err
+				}
+				if !isDown() {
+					succeeded.Add(1)
+					return nil
+				}
 			}
 			return fake.Deaf(ms, fake.ErrDown)(ctx)
 		})

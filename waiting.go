@@ -143,6 +143,7 @@ func (c *call) mayRetryWaiting(ctx context.Context) bool {
 	var err error
 	next := c.request(c.deadlines.Latest.Left(now))
 	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: result, Attempts: c.attempts, Next: next})
+	c.wait = max(c.wait, c.lastTurn.LeastWait())
 	if err == nil && c.totalTimeout > 0 && c.spent >= c.totalTimeout {
 		err = retry.ErrNoTime
 	}

@@ -1,67 +1,100 @@
 package waiting
 
 import (
-	"math"
 	"slices"
+
+	"github.com/seawall-go/seawall/internal/clock"
 )
 
-// outageCalls is how many suspects show an outage, where no item is known to be bad.
-const outageCalls = 10
+const (
+	// outageCalls is how many suspects show an outage, where no item is known to be bad.
+	outageCalls = 10
+	// fewCalls are enough in light traffic. A pause then holds up little, and calls would
+	// use up their attempts long before there were ten.
+	fewCalls = 3
+	// doubtLasts is how many retries must fail, among successes, to outweigh one that succeeded.
+	doubtLasts = 32
+	// With fewer failures than this for each success, no item is known to be bad.
+	rarelyBad = 0.1
+)
 
 // evidence tells an outage from bad items. A call that has failed is a suspect until
 // an attempt that started after it succeeds. Then it is cleared: the dependency
-// worked, so the fault was probably the item's.
+// worked, so the fault was probably the item's. But a bad item never succeeds, so a
+// retry that does shows a dependency that fails good items, and puts all that in doubt.
 type evidence struct {
-	suspects []uint64 // The numbers of their turns.
-	// Since the last success, so many calls hung while others succeeded, and so many
-	// failed once more after an outage.
-	hung, failedAgain int
-	// bad is the average number of calls cleared by a success. It is negative while
-	// retries succeed, since the failures were then not the items' fault.
-	bad float64
-	// expected is how many more failures the bad items explain.
+	suspects []clock.Instant // For each, the earliest start of an attempt that can clear it.
+	// Since the last success, so many calls failed slowly while others succeeded, so many
+	// failed once more after an outage, and so many retries failed in all.
+	overtaken, failedAgain, failedRetries int
+	// bad is the average number of calls cleared by a success. steady leaves out those
+	// cleared in a pause, which an outage may have failed.
+	bad, steady float64
+	// expected is how many more quick failures the bad items explain.
 	expected float64
+	doubt    int // Counts down from doubtLasts.
+	// isLight says that a call found the queue idle, and none since has found it busy, or succeeded.
+	isLight bool
 }
 
-// usual is how many suspects the bad items explain, with so many calls at once.
-func (e *evidence) usual(window int) float64 { return max(e.bad, 0) * float64(16+window/4) }
+func (e *evidence) inDoubt() bool { return e.doubt > 0 }
+
+// usual is how many suspects are normal, with so many calls at once.
+func (e *evidence) usual(window int) float64 { return e.bad * float64(16+window/4) }
 
 // excess is zero or more if the suspects are too many to be bad items.
 func (e *evidence) excess(window int) int {
-	return len(e.suspects) - e.hung - outageCalls - int(e.usual(window))
+	enough := outageCalls
+	if e.isLight {
+		enough = fewCalls
+	}
+	return len(e.suspects) - e.overtaken - enough - int(e.usual(window))
 }
 
-// succeeded takes in the success of a turn, and reports whether it cleared a suspect.
-func (e *evidence) succeeded(turn uint64, window int) bool {
+// isSurge reports whether a dependency that fails good items has begun to fail more of them.
+func (e *evidence) isSurge(window int) bool {
+	return e.inDoubt() && len(e.suspects) > fewCalls+int(e.usual(window))
+}
+
+// succeeded takes in the success of an attempt, and reports whether it cleared a suspect.
+func (e *evidence) succeeded(start clock.Instant, window int, inPause bool) bool {
 	before := len(e.suspects)
-	e.suspects = slices.DeleteFunc(e.suspects, func(suspect uint64) bool { return suspect < turn })
+	e.suspects = slices.DeleteFunc(e.suspects, func(suspect clock.Instant) bool { return suspect <= start })
 	cleared := before - len(e.suspects)
-	memory := max(8, window/2) // Successes overtake each other, and so clear suspects in bursts.
-	if e.bad += (float64(cleared+e.hung+e.failedAgain) - e.bad) / float64(memory); e.bad > 0 {
-		e.expected = min(e.expected+2*e.bad, e.usual(window))
-	} else {
-		e.expected = 0
+	memory := float64(max(8, window/2)) // Successes overtake each other, and so clear suspects in bursts.
+	// The averages must not sink into the slow subnormal numbers.
+	failures := float64(cleared+e.overtaken+e.failedAgain) + 1e-9
+	e.bad += (failures - e.bad) / memory
+	if !inPause {
+		e.steady += (failures - e.steady) / memory
 	}
-	e.hung, e.failedAgain = 0, 0
-	// The average keeps its sign, and must not sink into the slow subnormal numbers.
-	e.bad = math.Copysign(max(math.Abs(e.bad), 1e-9), e.bad)
+	// Twice the average, for each of an item's three attempts.
+	e.expected = min(e.expected+6*e.bad, 3*e.usual(window))
+	if e.inDoubt() {
+		// An outage fails many retries between two successes, and must not end the doubt.
+		e.bad, e.expected, e.doubt = e.steady, 0, e.doubt-min(e.failedRetries, 4)
+	}
+	e.overtaken, e.failedAgain, e.failedRetries, e.isLight = 0, 0, 0, false
 	return cleared > 0
 }
 
 // retrySucceeded takes in that a failure was not its item's fault. After an outage
 // most retries succeed, which says nothing against the bad items seen before it.
 func (e *evidence) retrySucceeded(afterOutage bool) {
-	if !afterOutage || e.bad < 0.1 {
-		e.bad = e.bad/2 - 0.25
+	if !afterOutage || e.bad < rarelyBad {
+		e.bad, e.expected, e.doubt = e.steady, 0, doubtLasts
 	}
 }
 
-// explains reports whether a bad item is the likely cause of a failure. One that was
-// quick, and is its call's first, may also be a full server's refusal.
-func (e *evidence) explains(mayBeRefusal bool) bool {
-	if mayBeRefusal && e.expected >= 1 {
-		e.expected--
-		return true
+// explains reports whether a bad item is the likely cause of a failure. A quick one
+// may also be a full server's refusal, so only the usual number of those pass.
+func (e *evidence) explains(wasQuick, wasRetry bool) bool {
+	if !wasQuick {
+		return wasRetry || !e.inDoubt()
 	}
-	return !mayBeRefusal && e.bad >= 0
+	if e.expected < 1 {
+		return false
+	}
+	e.expected--
+	return true
 }

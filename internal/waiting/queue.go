@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"container/list"
 	"context"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +20,8 @@ const (
 	MaxPoll = 250 * time.Millisecond
 	// After so long without a call, what was learned is out of date.
 	forgetAfter = 2 * time.Minute
+	// A worker with a backlog makes its next call sooner than this.
+	idleAfter = 10 * time.Millisecond
 	// Attempts with no timeout may never end, so a full window of them grows this often.
 	stallAfter = 10 * time.Second
 	// So many messages share the probes of an outage. If consumers took one at a time,
@@ -56,11 +57,20 @@ type Queue struct {
 	readyCount int // Consumers that have asked since lastReady.
 	lastReady  clock.Instant
 
-	evidence              evidence
-	turns                 uint64        // How many have come.
-	workedAt              clock.Instant // The latest start of an attempt that succeeded.
-	lastDown, outageEnded clock.Instant
-	lastFailed            bool
+	lastDown clock.Instant
+	// The end of the last pause, of the last of half a second, and of the last of shortestOutage.
+	resumedAt, blipEnded, outageEnded clock.Instant
+	throttledTurns                    [16]uint64 // Recent ones that were asked to wait.
+
+	evidence            evidence
+	served              served
+	turns, successCount uint64 // How many have come, and succeeded.
+	// The latest start of an attempt that succeeded, and its number.
+	workedAt   clock.Instant
+	workedTurn uint64
+	slowest    time.Duration // Of recent successes.
+	// Whether the last attempt to end failed, or added a slot to the window.
+	lastFailed, lastGrew bool
 }
 
 // A Turn is one attempt's place in a Queue.
@@ -75,6 +85,10 @@ type Turn struct {
 	failedAt clock.Instant // When an attempt of its call last did.
 	round    uint32
 
+	leastWait    time.Duration
+	successCount uint64 // The Queue's, at the start.
+	wasThrottled bool   // Its call's last failure asked for a wait.
+
 	hasTimeout, isProbe, isDone bool
 	asks                        bool // It is the one that asks after a refusal.
 }
@@ -84,7 +98,7 @@ type Turn struct {
 func (q *Queue) NewTurn(attempt int, previous *Turn, hasTimeout bool) *Turn {
 	t := &Turn{queue: q, list: &q.lists[min(attempt, len(q.lists))-1], hasTimeout: hasTimeout}
 	if previous != nil {
-		t.failedAt = previous.failedAt
+		t.failedAt, t.wasThrottled = previous.failedAt, previous.wasThrottled
 	}
 	return t
 }
@@ -96,6 +110,10 @@ func (t *Turn) IsProbe() bool { return t.isProbe }
 func (t *Turn) Join(ctx context.Context) {
 	isHeldUp := t.failedAt != 0
 	t.change(func(q *Queue, now clock.Instant) {
+		if !isHeldUp {
+			wasIdle := q.lastUsed != 0 && now.Sub(q.lastUsed) >= idleAfter
+			q.evidence.isLight = q.running == 0 && (wasIdle || q.evidence.isLight)
+		}
 		if q.length() == 0 && !q.refused && q.running < q.window.size && !q.isDown(now) && t.come == nil {
 			q.give(t, now)
 			return
@@ -210,16 +228,19 @@ func (t *Turn) change(f func(*Queue, clock.Instant)) {
 	defer q.mu.Unlock()
 	now := clock.Now()
 	if q.lastUsed == 0 || q.running == 0 && q.length() == 0 && now.Sub(q.lastUsed) > forgetAfter {
-		q.window, q.evidence, q.pause = newWindow(q.window.round.number+1), evidence{}, pause{}
+		// The suspects and the pause stay, since only a success shows that an outage is over.
+		q.window, q.evidence = newWindow(q.window.round.number+1), evidence{suspects: q.evidence.suspects}
+		q.served, q.slowest = served{}, 0
 	}
-	q.lastUsed = now
 	f(q, now)
+	q.lastUsed = now
 	q.serve(now)
 }
 
 func (q *Queue) give(t *Turn, now clock.Instant) {
 	q.running, q.turns = q.running+1, q.turns+1
 	t.place, t.number, t.round, t.start = nil, q.turns, q.window.round.number, now
+	t.successCount = q.successCount
 	if t.isProbe = q.isPaused(); t.isProbe {
 		q.probing, q.pause.probes = true, q.pause.probes+1
 	}
@@ -236,37 +257,6 @@ func (t *Turn) end() {
 }
 
 func (q *Queue) length() int { return q.lists[0].Len() + q.lists[1].Len() + q.lists[2].Len() }
-
-// next lets a retry go first if another call has succeeded since it failed. Where
-// failure is likely, first attempts do, since they have more to spare. Among bad
-// items they get only one turn in three, or the retries would pile up.
-func (q *Queue) next() *list.Element {
-	first, second, later := q.lists[0].Front(), q.lists[1].Front(), q.lists[2].Front()
-	mayFail := (q.lastFailed || q.window.round.grows) && (q.evidence.bad < 0 || q.turns%3 == 0)
-	if first == nil || !mayFail && q.evidence.excess(q.window.lastLength) < 0 {
-		for _, retry := range [...]*list.Element{second, later} {
-			if retry != nil && retry.Value.(*Turn).failedAt <= q.workedAt {
-				return retry
-			}
-		}
-	}
-	return cmp.Or(first, second, later)
-}
-
-// nextProbe chooses among the calls with the most attempts to spare. Bad items come
-// in runs, so it takes the newest, and then spreads its choices evenly over the rest.
-func (q *Queue) nextProbe() *list.Element {
-	for i := range 2 {
-		if l := &q.lists[i]; l.Len() > 0 {
-			probe := l.Back()
-			for range int(float64(q.pause.probes*l.Len())*math.Phi) % l.Len() {
-				probe = probe.Prev()
-			}
-			return probe
-		}
-	}
-	return q.lists[2].Front()
-}
 
 // serve gives out every turn that is due, and sets the timer for the next.
 func (q *Queue) serve(now clock.Instant) {
