@@ -64,7 +64,7 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 	limits := c.limits
 	c.attemptTimeout = c.attemptLimit
 	for i := range opts {
-		if c.traits.add(&opts[i].traits); opts[i].timeout != nil {
+		if c.addTraits(&opts[i].traits); opts[i].timeout != nil {
 			if err := c.setTimeouts(*opts[i].timeout, &limits); err != nil {
 				return err
 			}

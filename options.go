@@ -51,7 +51,7 @@ func Discard[T any](release func(T)) CallOption { return CallOption{discard: rel
 // still gets a context of its own, with no timer.
 func OwnDeadline() CallOption { return CallOption{traits: traits{ownDeadline: true}} }
 
-func (t *traits) add(other *traits) {
+func (t *traits) addTraits(other *traits) {
 	t.atMostOnce = t.atMostOnce || other.atMostOnce
 	t.ownDeadline = t.ownDeadline || other.ownDeadline
 	if other.inbound {
