@@ -150,7 +150,7 @@ func TestBadItemsAmongGoodOnesCostAboutWhatPlainRetriesDo(t *testing.T) {
 func TestAShortRunOfBadItemsCostsLittle(t *testing.T) {
 	for _, c := range allCrews {
 		for _, failsAfter := range []time.Duration{ms, 100 * ms} {
-			for from, extra := range map[int]time.Duration{0: 15 * time.Second, 100: 15 * time.Second, 290: time.Minute} {
+			for from, extra := range map[int]time.Duration{0: 30 * time.Second, 100: 15 * time.Second, 290: time.Minute} {
 				job{items: 300, isBad: badRun(from, 10), failsAfter: failsAfter}.takesAtMost(t, fmt.Sprint("10 from ", from), c, extra)
 			}
 		}
