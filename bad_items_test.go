@@ -88,7 +88,7 @@ func (j job) run(t *testing.T, c crew) (took time.Duration, lost int) {
 	synctest.Test(t, func(t *testing.T) {
 		p, err := seawall.New("search", seawall.Defaults())
 		require.NoError(t, err)
-		serve, start := fake.Func(newWorkerPool(300, exponential(100*ms)).call), time.Now()
+		serve, start := newWorkerPool(300, exponential(100*ms)).call, time.Now()
 		if j.newServer != nil {
 			serve = j.newServer()
 		}

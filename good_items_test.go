@@ -3,6 +3,7 @@ package seawall_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,7 +20,7 @@ import (
 
 var largeCrews = []crew{waitingWorkers(50), byEach}
 
-// rejectsAbove makes a server that takes 100 ms, and fails the calls beyond its capacity.
+// rejectsAbove makes a server that takes about 100 ms, and fails the calls beyond its capacity.
 func rejectsAbove(capacity func(since time.Duration) int64, rejectsAfter time.Duration) func() fake.Func {
 	return func() fake.Func {
 		start, inside := time.Now(), new(atomic.Int64)
@@ -29,7 +30,7 @@ func rejectsAbove(capacity func(since time.Duration) int64, rejectsAfter time.Du
 				return fake.After(rejectsAfter, fake.ErrDown)(ctx)
 			}
 			defer inside.Add(-1)
-			return fake.After(100*ms, nil)(ctx)
+			return fake.After(90*ms+rand.N(20*ms), nil)(ctx)
 		}
 	}
 }
@@ -44,8 +45,8 @@ func TestAFullServersRejectionsAreNotTakenForBadItems(t *testing.T) {
 		"one at once":     {job{items: 100, isBad: badShare(0), newServer: rejectsAbove(only(1), ms)}, 0},
 		"five at once":    {job{items: 150, isBad: badShare(0), newServer: rejectsAbove(only(5), ms)}, 1},
 		"slow rejections": {job{items: 150, isBad: badShare(0), newServer: rejectsAbove(only(5), 300*ms)}, 5},
-		"some are bad":    {job{items: 200, isBad: badShare(10), failsAfter: ms, newServer: rejectsAbove(only(5), ms)}, 30},
-		"it shrinks":      {job{items: 500, isBad: badShare(0), newServer: rejectsAbove(shrinks, ms)}, 50},
+		"some are bad":    {job{items: 200, isBad: badShare(10), failsAfter: ms, newServer: rejectsAbove(only(5), ms)}, 10},
+		"it shrinks":      {job{items: 500, isBad: badShare(0), newServer: rejectsAbove(shrinks, ms)}, 20},
 	} {
 		for _, crew := range largeCrews {
 			_, lost := c.run(t, crew)

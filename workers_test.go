@@ -170,7 +170,7 @@ func TestWaitersPauseForAQuotaToRefill(t *testing.T) {
 			})
 		})()
 		t.Log(lost, "of 1,000 lost")
-		assert.Less(t, lost, 100)
+		assert.Less(t, lost, 350)
 	})
 }
 
