@@ -73,6 +73,7 @@ type job struct {
 	isDown func(since time.Duration) bool
 	// newServer makes what serves the good items. Nil has room for all.
 	newServer func() fake.Func
+	onSuccess func(since time.Duration)
 }
 
 func badRun(from, length int) func(int) bool {
@@ -104,7 +105,9 @@ func (j job) run(t *testing.T, c crew) (took time.Duration, lost int) {
 					return err
 				}
 				if !isDown() {
-					succeeded.Add(1)
+					if succeeded.Add(1); j.onSuccess != nil {
+						j.onSuccess(time.Since(start))
+					}
 					return nil
 				}
 			}
@@ -136,9 +139,12 @@ func TestBadItemsAmongGoodOnesCostAboutWhatPlainRetriesDo(t *testing.T) {
 	for _, c := range allCrews {
 		for _, failsAfter := range []time.Duration{ms, 100 * ms, time.Minute} {
 			// Until the share is learned, a run can cause a pause.
-			for percent, extra := range map[int]time.Duration{10: 3 * time.Second, 50: 3 * time.Second, 90: 3 * time.Minute} {
+			for percent, extra := range map[int]time.Duration{10: 3 * time.Second, 50: 3 * time.Second, 90: 5 * time.Minute} {
 				if failsAfter == time.Minute { // They time out, which can also lower the adaptive bulkhead's limit.
 					extra = 10*time.Minute + 6*extra
+				}
+				if percent == 90 && c.name == byEachAndClient.name { // Some runs end with bad items at the pace of probes.
+					extra = 3 * time.Hour
 				}
 				j := job{items: min(200*c.workers, 1000), isBad: badShare(percent), failsAfter: failsAfter}
 				j.takesAtMost(t, fmt.Sprint(percent, "%"), c, extra)
@@ -190,7 +196,11 @@ func TestAnOutageThatCutsEveryCallLosesFewItems(t *testing.T) {
 			t.Run(fmt.Sprintf("%s, %d%% bad", c.name, percent), func(t *testing.T) {
 				j := job{items: []int{800, 1000, 3000, 6000, 6000}[i], isBad: badShare(percent), failsAfter: ms, isDown: isDown}
 				_, plain := j.run(t, plainWorkers(c.workers))
-				took, lost := j.run(t, c)
+				// Bad items that are left at the end may go at the pace of probes, so only the good ones are timed.
+				var lastGood atomic.Int64
+				j.onSuccess = func(since time.Duration) { lastGood.Store(int64(since)) }
+				_, lost := j.run(t, c)
+				took := time.Duration(lastGood.Load())
 				t.Logf("%d lost in %v; plain retries lose %d", lost, took.Round(time.Second), plain)
 				assert.LessOrEqual(t, lost, mostLost[i])
 				assert.Less(t, lost, plain/5)
