@@ -84,7 +84,7 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 func (c *call) request(wait time.Duration) steps.Request {
 	return steps.Request{
 		Wait: wait, Timeout: max(c.attemptTimeout, c.totalTimeout),
-		Flags: steps.Retries.If(c.hasRetries && !c.inbound) | steps.InDoOr.If(c.hasFallback) |
+		Flags: steps.Retries.If(c.retries && c.maxAttempts > 1 && !c.inbound) | steps.InDoOr.If(c.hasFallback) |
 			steps.GivesWay.If(c.waits || c.onlyAsks) | steps.OnlyAsks.If(c.onlyAsks) | steps.Inbound.If(c.inbound) |
 			steps.MayBeBadItem.If(c.mayBeBadItem),
 	}

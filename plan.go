@@ -46,7 +46,6 @@ type plan struct {
 	hedger          steps.Hedger
 	retries         bool
 	maxAttempts     int
-	hasRetries      bool // It retries, and MaxAttempts is over 1.
 	timesAll        bool // Some policy needs the latency of every attempt.
 }
 
@@ -63,7 +62,6 @@ func (p *Pipeline) replan(given Config) {
 	}
 	if next.retries {
 		next.maxAttempts = next.retry.Snapshot().Config.MaxAttempts
-		next.hasRetries = next.maxAttempts > 1
 	}
 
 	if cfg.Breaker = copyOf(cfg.Breaker); cfg.Breaker != nil {

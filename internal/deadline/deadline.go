@@ -111,7 +111,7 @@ func (c *Call) Run(ctx context.Context, d Deadline, fn func(context.Context) err
 	if !d.IsOurs() {
 		return fn(ctx)
 	}
-	ctx, cancel := context.WithDeadlineCause(ctx, c.Time(d), ErrExceeded)
+	ctx, cancel := c.Context(ctx, d)
 	defer cancel()
 	return d.Explain(fn(ctx))
 }

@@ -4,6 +4,7 @@
 package route
 
 import (
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -44,15 +45,14 @@ func (t *Table) Get(slot Slot) *Route {
 func SlotOf(name string) Slot {
 	// This is FNV-1a. With no seed, the same routes share a slot in every run of a test.
 	hash := uint32(2166136261)
-	name = name[:min(len(name), longestName)]
-	for i := 0; i < len(name); i++ {
-		with, start, digits := hash, i, 0
-		for ; i < len(name) && name[i] != '/'; i++ {
-			if with = (with ^ uint32(name[i])) * 16777619; name[i]-'0' <= 9 {
+	for segment := range strings.SplitSeq(name[:min(len(name), longestName)], "/") {
+		with, digits := hash, 0
+		for _, c := range []byte(segment) {
+			if with = (with ^ uint32(c)) * 16777619; '0' <= c && c <= '9' {
 				digits++
 			}
 		}
-		if digits < min(i-start, 3) {
+		if digits < min(len(segment), 3) {
 			hash = with
 		}
 	}
