@@ -159,7 +159,7 @@ func (c *call) backOff(ctx context.Context) bool {
 func (c *call) failure(ctx context.Context) error {
 	err := &Error{
 		Pipeline: c.pipeline.name, Attempts: c.attempts, MaybeSent: c.maybeSent, AtMostOnce: c.atMostOnce,
-		Reason: c.reason, Err: c.err, from: c.pipeline,
+		Reason: c.reason, Err: c.err, pipelineHandle: c.pipeline.pipelineHandle,
 	}
 	if c.atMostOnce && c.maybeSent {
 		err.Err = policy.NoRetry(err.Err)

@@ -16,6 +16,7 @@ import (
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
 	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
@@ -27,6 +28,7 @@ const maxNameBytes = 512
 // it: it is safe for concurrent use, and what it learns from each call protects
 // the others. It starts no goroutine and needs no closing.
 type Pipeline struct {
+	pipelineHandle
 	name     string
 	plan     atomic.Pointer[plan]
 	off      atomic.Pointer[disabledError]
@@ -60,7 +62,8 @@ func New(name string, cfg Config) (*Pipeline, error) {
 
 func newPipeline(name string) *Pipeline {
 	p := &Pipeline{name: name}
-	p.queue.Successes = &p.counters.attempts.succeeded
+	steps.Bind(&p.pipelineHandle, steps.Pipeline(pipelineSteps{p}))
+	p.queue.Successes = &p.counters.attempts[policy.Succeeded]
 	return p
 }
 

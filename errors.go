@@ -5,10 +5,8 @@ import (
 	"errors"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -35,18 +33,7 @@ type Error struct {
 	// Err is the function's last real error, or nil if it never ran.
 	Err error
 
-	from *Pipeline
-}
-
-func init() { steps.Degraded = countDegraded }
-
-// countDegraded finds the Pipeline by its error, so that a fallback's answer counts
-// whether DoOr or fallback.Do served it.
-func countDegraded(ctx context.Context, failure, cause error, age time.Duration) {
-	if failed, ok := errors.AsType[*Error](failure); ok && failed.from != nil {
-		failed.from.counters.degraded.Add(1)
-		failed.from.notify(ctx, policy.Event{Kind: policy.EventFallback, Delay: age, Err: cause})
-	}
+	pipelineHandle
 }
 
 func (e *Error) Error() string {

@@ -25,15 +25,15 @@ type gate struct {
 // gateOf makes no difference between the Pipeline's own policy and a shared one.
 func gateOf(given policy.Gate, refusal policy.Refusal) gate {
 	g := gate{refusal: refusal}
-	switch given.(type) {
+	switch given := given.(type) {
 	case *breaker.Breaker:
-		g.breaker = steps.OfBreaker(given)
+		g.breaker = steps.Of(given)
 		g.Gate = g.breaker
 	case *bulkhead.Bulkhead:
-		g.bulkhead = steps.OfBulkhead(given)
+		g.bulkhead = steps.Of(given)
 		g.Gate = g.bulkhead
 	case *ratelimit.Limiter:
-		g.Gate = steps.OfLimiter(given)
+		g.Gate = steps.Of(given)
 	default:
 		g.Gate, g.isCustom = customGate{given}, true
 	}
@@ -42,11 +42,11 @@ func gateOf(given policy.Gate, refusal policy.Refusal) gate {
 
 // notMade returns the error of one of our policies that its New did not make.
 func notMade(g policy.Gate) error {
-	if gateOf(g, policy.ByGate).isCustom {
-		return nil
-	}
-	if _, err := g.Acquire(canceled(context.Background())); !errors.Is(err, context.Canceled) { // It admits nothing.
-		return err
+	switch g.(type) {
+	case *breaker.Breaker, *bulkhead.Bulkhead, *ratelimit.Limiter:
+		if _, err := g.Acquire(canceled(context.Background())); !errors.Is(err, context.Canceled) { // It admits nothing.
+			return err
+		}
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 // claim on that run's permits. Its methods are safe for concurrent use. The zero
 // Attempt holds nothing, which suits a test of such a function.
 type Attempt struct {
+	attemptHandle
 	cancel   context.CancelCauseFunc // Nil with OwnDeadline, unless it is hedged.
 	timer    *time.Timer
 	deadline time.Time
@@ -28,13 +29,14 @@ type Attempt struct {
 	kept     bool
 	released bool
 	finished bool        // Its context has ended.
-	after    steps.Waker // Takes the place of the timeouts; see callAfter.
+	after    steps.Waker // Takes the place of the timeouts; see steps.Attempt.
 }
 
 // hold makes a's Attempt. It returns a context that a timer ends, because a timer
 // can be stopped when the dependency answers and a deadline cannot.
 func (c *call) hold(a *attempt) context.Context {
 	held, ctx := new(Attempt), a.ctx
+	steps.Bind(&held.attemptHandle, steps.Attempt(attemptSteps{held}))
 	held.claim = a.claim
 	held.latest, a.held = c.deadlines.Latest, held
 	if a.deadline.At != clock.Never {
@@ -162,23 +164,6 @@ func (a *Attempt) isKept() bool {
 func (a *Attempt) Cancel(cause error) {
 	if a.cancel != nil {
 		a.cancel(cause)
-	}
-}
-
-func init() {
-	steps.After = func(a any, d time.Duration, w steps.Waker) { a.(*Attempt).callAfter(d, w) }
-}
-
-// callAfter is [steps.After].
-func (a *Attempt) callAfter(d time.Duration, w steps.Waker) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	switch a.after = w; {
-	case a.finished:
-	case a.timer == nil:
-		a.timer = time.AfterFunc(d, a.expire)
-	default:
-		a.timer.Reset(d)
 	}
 }
 

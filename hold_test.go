@@ -347,14 +347,14 @@ func TestAfterRunsOnceItsTimeHasComeUnlessReleased(t *testing.T) {
 
 			start, ran := time.Now(), make(chan time.Duration, 3)
 			note := func() { ran <- time.Since(start) }
-			steps.After(attempt, time.Minute, wakeFunc(note))
-			steps.After(attempt, time.Hour, wakeFunc(note))
+			steps.Of(attempt).After(time.Minute, wakeFunc(note))
+			steps.Of(attempt).After(time.Hour, wakeFunc(note))
 			assert.Equal(t, time.Hour, <-ran)
 			require.NoError(t, ctx.Err())
 
-			steps.After(attempt, time.Minute, wakeFunc(note))
+			steps.Of(attempt).After(time.Minute, wakeFunc(note))
 			attempt.Release(nil)
-			steps.After(attempt, time.Second, wakeFunc(note))
+			steps.Of(attempt).After(time.Second, wakeFunc(note))
 			time.Sleep(time.Hour)
 			assert.Empty(t, ran)
 		})

@@ -1,9 +1,6 @@
 package seawall
 
 import (
-	"slices"
-	"time"
-
 	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
@@ -19,14 +16,6 @@ import (
 //     from callers that hang up after far longer than their route usually takes.
 func Inbound(routeName string) CallOption {
 	return CallOption{traits: traits{atMostOnce: true, inbound: true, route: route.SlotOf(routeName)}}
-}
-
-func init() {
-	steps.UsualLatency = func(a any) time.Duration { return a.(*Attempt).claim.route.Usual() }
-	steps.HasLongQueue = func(p any) bool {
-		plan := p.(*Pipeline).plan.Load()
-		return plan != nil && slices.ContainsFunc(plan.gates, func(g gate) bool { return g.bulkhead != nil && g.bulkhead.HasLongQueue() })
-	}
 }
 
 // measureRoute compares an inbound attempt with the others on its route.

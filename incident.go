@@ -100,7 +100,7 @@ type faultCounts [len(faults)]uint64
 func (c *counters) faults() (counts faultCounts) {
 	for i, f := range &faults {
 		if f.refusal == policy.NotRefused {
-			counts[i] = c.attempts.others[f.attempt].Load()
+			counts[i] = c.attempts[f.attempt].Load()
 		} else {
 			counts[i] = c.refusals[f.refusal].Load()
 		}
@@ -109,7 +109,7 @@ func (c *counters) faults() (counts faultCounts) {
 }
 
 func (c *counters) answered() uint64 {
-	return c.calls.succeeded.Load() + c.calls.others[policy.Denied].Load() + c.calls.others[policy.Conflicted].Load()
+	return c.calls[policy.Succeeded].Load() + c.calls[policy.Denied].Load() + c.calls[policy.Conflicted].Load()
 }
 
 // recordState starts an incident for a Pipeline that joins a Registry while it refuses calls.

@@ -103,7 +103,7 @@ func (c *call) mayRetry(ctx context.Context, ran bool) bool {
 	}
 	var err error
 	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{
-		Result: c.result, Attempts: c.attempts, Next: r, Usual: steps.OfBreaker(c.breaker).Usual(),
+		Result: c.result, Attempts: c.attempts, Next: r, Usual: steps.Of(c.breaker).Usual(),
 	})
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		c.callerLeft(ctx)

@@ -55,10 +55,10 @@ func (p *Pipeline) replan(given Config) {
 	next := &plan{pipeline: p, given: given, retries: cfg.Retry != nil, maxAttempts: math.MaxInt}
 
 	if next.hedge = configure(&kept.hedge, hedge.New, cfg.Hedge); next.hedge != nil {
-		next.hedger, cfg.Retry = steps.OfHedger(next.hedge), cmp.Or(cfg.Retry, &retry.Config{})
+		next.hedger, cfg.Retry = steps.Of(next.hedge), cmp.Or(cfg.Retry, &retry.Config{})
 	}
 	if next.retry = configure(&kept.retry, retry.New, cfg.Retry); next.retry != nil {
-		next.retrier = steps.OfRetrier(next.retry)
+		next.retrier = steps.Of(next.retry)
 	}
 	if next.retries {
 		next.maxAttempts = next.retry.Snapshot().Config.MaxAttempts
@@ -88,7 +88,7 @@ func (p *Pipeline) replan(given Config) {
 		}
 		next.limits, next.attemptLimit = deadline.Limits{Total: t.Total, Share: t.Share, Reserve: t.Reserve}, t.Attempt
 		if next.timeout = configure(&kept.timeout, timeout.New, t); t.Adaptive {
-			next.adaptiveTimeout = steps.OfTimeout(next.timeout)
+			next.adaptiveTimeout = steps.Of(next.timeout)
 		}
 	}
 	if cfg.MeasureLatency || p.registry.Load() != nil {

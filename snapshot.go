@@ -8,7 +8,6 @@ import (
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/hedge"
 	"github.com/seawall-go/seawall/internal/latency"
-	"github.com/seawall-go/seawall/internal/stripe"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/replica"
@@ -23,25 +22,10 @@ type counters struct {
 	refusedRetries            atomic.Uint64
 }
 
-// outcomes counts each outcome. Every core counts successes, all the time.
-type outcomes struct {
-	succeeded stripe.Counter
-	others    [policy.Ignored + 1]atomic.Uint64
-}
+// outcomes counts each outcome.
+type outcomes [policy.Ignored + 1]atomic.Uint64
 
-func (o *outcomes) add(outcome policy.Outcome) {
-	if outcome == policy.Succeeded {
-		o.succeeded.Add(1)
-	} else {
-		o.others[outcome].Add(1)
-	}
-}
-
-func (o *outcomes) all() map[policy.Outcome]uint64 {
-	counts := load[policy.Outcome](o.others[:])
-	counts[policy.Succeeded] = o.succeeded.Load()
-	return counts
-}
+func (o *outcomes) add(outcome policy.Outcome) { o[outcome].Add(1) }
 
 // A Snapshot is a Pipeline's state and counters. The counters only rise, and
 // are read one by one while calls go on.
@@ -112,8 +96,8 @@ func (p *Pipeline) Snapshot() Snapshot {
 	plan, c := p.current(), &p.counters
 	s := Snapshot{
 		Name:      p.name,
-		Calls:     c.calls.all(),
-		Attempts:  c.attempts.all(),
+		Calls:     load[policy.Outcome](c.calls[:]),
+		Attempts:  load[policy.Outcome](c.attempts[:]),
 		Refusals:  load[policy.Refusal](c.refusals[:]),
 		Retries:   c.retries.Load(),
 		Hedges:    c.hedges.Load(),

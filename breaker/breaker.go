@@ -26,6 +26,7 @@ var errNotMade = check.NotMade("Breaker", "breaker.New")
 // A Breaker is a circuit breaker. Make one with [New]. It is a [policy.Gate], and
 // safe for concurrent use.
 type Breaker struct {
+	handle
 	// These are written under mu, and read without it by the two hot paths:
 	// success when closed, and refusal when open.
 	config  atomic.Pointer[Config]
@@ -60,6 +61,7 @@ type Breaker struct {
 // New returns a closed Breaker, or an error that names each bad setting.
 func New(cfg Config) (*Breaker, error) {
 	b := &Breaker{since: time.Now()}
+	steps.Bind(&b.handle, steps.Breaker(asSteps{b}))
 	b.phase.Store(uint32(phase(0).next(Closed)))
 	b.jitter.Start()
 	if err := b.Update(cfg); err != nil {
@@ -68,7 +70,7 @@ func New(cfg Config) (*Breaker, error) {
 	return b, nil
 }
 
-func (b *Breaker) isMade() bool { return b != nil && b.config.Load() != nil }
+func (b *Breaker) isMade() bool { return b != nil && steps.Of(b) != nil }
 
 // Update changes the settings, and keeps the state and the counts. After an
 // error nothing has changed.

@@ -25,10 +25,10 @@ func TestEvidenceIsTheShareOfTheStreakThatOpens(t *testing.T) {
 	} {
 		b, err := breaker.New(c.config)
 		require.NoError(t, err)
-		assert.Zero(t, steps.OfBreaker(b).Evidence(), name)
+		assert.Zero(t, steps.Of(b).Evidence(), name)
 		for _, want := range c.want {
 			require.ErrorIs(t, b.Run(t.Context(), func(context.Context) error { return down }), down)
-			assert.InDelta(t, want, steps.OfBreaker(b).Evidence(), 1e-9, name)
+			assert.InDelta(t, want, steps.Of(b).Evidence(), 1e-9, name)
 		}
 	}
 }
@@ -37,9 +37,9 @@ func TestRecoverClosesAllButAForcedBreaker(t *testing.T) {
 	b, err := breaker.New(breaker.Config{})
 	require.NoError(t, err)
 	b.OpenFor(time.Hour, "elsewhere")
-	steps.OfBreaker(b).Recover("elsewhere")
+	steps.Of(b).Recover("elsewhere")
 	assert.Equal(t, breaker.Closed, b.State())
 	b.ForceOpen()
-	steps.OfBreaker(b).Recover("elsewhere")
+	steps.Of(b).Recover("elsewhere")
 	assert.Equal(t, breaker.ForcedOpen, b.State())
 }

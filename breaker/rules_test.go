@@ -421,7 +421,7 @@ func TestACallerWhoLeavesStopsWaiting(t *testing.T) {
 
 func TestAFleetsOpeningMayBeABlipButYoursIsNot(t *testing.T) {
 	withRetries(t, breaker.Config{}, func(t *testing.T, s *subject, _ *seawall.Pipeline) {
-		steps.OfBreaker(s.Breaker).Follow(time.Second, "the fleet's breaker is open")
+		steps.Of(s.Breaker).Follow(time.Second, "the fleet's breaker is open")
 		assert.NoError(t, s.run.Call(fake.Succeed))
 		s.down()
 		s.OpenFor(time.Second, "maintenance")
@@ -433,7 +433,7 @@ func TestAFloodOfFailuresIsLittleEvidenceForAFleet(t *testing.T) {
 	aloneAndInAPipeline(t, breaker.Config{}, func(t *testing.T, s *subject) {
 		s.run.Times(5, fake.After(100*ms, nil))
 		s.run.Times(101, fake.After(ms, fake.ErrDown))
-		assert.InDelta(t, 0.1, steps.OfBreaker(s.Breaker).Evidence(), 0.001)
+		assert.InDelta(t, 0.1, steps.Of(s.Breaker).Evidence(), 0.001)
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-func init() { steps.OfBreaker = func(b any) steps.Breaker { return asSteps{b.(*Breaker)} } }
+type handle = steps.Handle[steps.Breaker]
 
 // asSteps implements [steps.Breaker].
 type asSteps struct{ *Breaker }

@@ -144,7 +144,7 @@ func TestHealthyDependencyHasNoLimit(t *testing.T) {
 		assert.Equal(t, service, sum.longest, "no call waited")
 		assert.Zero(t, sum.refused+sum.failed)
 		assert.Zero(t, c.Snapshot().Limit)
-		assert.False(t, steps.OfBulkhead(c.Bulkhead).Strained())
+		assert.False(t, steps.Of(c.Bulkhead).Strained())
 	})
 }
 
@@ -165,7 +165,7 @@ func TestAnsweredStreamLeavesTheAdaptiveLimit(t *testing.T) {
 		c.occupy(t, 3)()
 		permit, err := c.Acquire(t.Context())
 		require.NoError(t, err)
-		permit = steps.OfBulkhead(c.Bulkhead).Answered(permit, policy.Result{Latency: service, Timeout: attemptTimeout})
+		permit = steps.Of(c.Bulkhead).Answered(permit, policy.Result{Latency: service, Timeout: attemptTimeout})
 		time.Sleep(time.Second)
 		assert.NoError(t, c.call(fake.Succeed))
 		assert.Equal(t, 1, c.Snapshot().InFlight)

@@ -17,6 +17,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -33,16 +34,14 @@ var errNotMade = check.NotMade("Bulkhead", "bulkhead.New")
 
 // A Bulkhead limits concurrent calls. It is a [policy.Gate], and safe for concurrent use.
 type Bulkhead struct {
-	config  atomic.Pointer[Config]
-	limit   atomic.Int64
-	reserve reserve
-	sharing sharing
-	queued  atomic.Int64
-	// Every call writes these and reads the rest, so they have a cache line of their own.
-	_         [64]byte
+	handle
+	config    atomic.Pointer[Config]
+	limit     atomic.Int64
+	reserve   reserve
+	sharing   sharing
+	queued    atomic.Int64
 	running   atomic.Int64
 	streams   atomic.Int64
-	_         [64]byte
 	baseline  baseline
 	scheduler scheduler
 	routes    routes
@@ -61,13 +60,14 @@ type Bulkhead struct {
 // New returns a Bulkhead, or an error that names each bad setting.
 func New(cfg Config) (*Bulkhead, error) {
 	b := new(Bulkhead)
+	steps.Bind(&b.handle, steps.Bulkhead(asSteps{b}))
 	if err := b.Update(cfg); err != nil {
 		return nil, err
 	}
 	return b, nil
 }
 
-func (b *Bulkhead) isMade() bool { return b != nil && b.config.Load() != nil }
+func (b *Bulkhead) isMade() bool { return b != nil && steps.Of(b) != nil }
 
 // Update changes the settings. Running calls keep their permits, waiting calls
 // their places, and an adaptive bulkhead what it has learned. After an error

@@ -7,7 +7,7 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-func init() { steps.OfBulkhead = func(b any) steps.Bulkhead { return asSteps{b.(*Bulkhead)} } }
+type handle = steps.Handle[steps.Bulkhead]
 
 // asSteps implements [steps.Bulkhead].
 type asSteps struct{ *Bulkhead }

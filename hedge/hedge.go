@@ -21,6 +21,7 @@ import (
 	"github.com/seawall-go/seawall/internal/events"
 	"github.com/seawall-go/seawall/internal/latency"
 	"github.com/seawall-go/seawall/internal/race"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -63,6 +64,7 @@ func (c Config) Validate() error {
 // A Hedger hedges the calls to one dependency. Make one with [New]. It is safe
 // for concurrent use.
 type Hedger struct {
+	handle
 	config    atomic.Pointer[Config]
 	latencies latency.Histogram
 	allowance budget.Bucket
@@ -72,6 +74,7 @@ type Hedger struct {
 // New returns a Hedger, or an error that names each bad setting.
 func New(cfg Config) (*Hedger, error) {
 	h := new(Hedger)
+	steps.Bind(&h.handle, steps.Hedger(asSteps{h}))
 	if err := h.Update(cfg); err != nil {
 		return nil, err
 	}

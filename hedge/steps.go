@@ -6,7 +6,7 @@ import (
 	"github.com/seawall-go/seawall/internal/steps"
 )
 
-func init() { steps.OfHedger = func(h any) steps.Hedger { return asSteps{h.(*Hedger)} } }
+type handle = steps.Handle[steps.Hedger]
 
 // asSteps implements [steps.Hedger].
 type asSteps struct{ *Hedger }

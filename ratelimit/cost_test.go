@@ -79,7 +79,7 @@ func TestALargeCostKeepsItsPlaceInTheQueue(t *testing.T) {
 func TestACostAboveALeaseIsRepaid(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLimiter(t, ratelimit.Config{Rate: 1000, MaxWait: time.Hour})
-		steps.OfLimiter(l).SetLease(100, 100)
+		steps.Of(l).SetLease(100, 100)
 		large := ratelimit.WithCost(t.Context(), 500)
 		assert.Equal(t, 1, drain(large, l))
 		second, third := enqueue(large, l), enqueue(large, l)

@@ -105,7 +105,7 @@ func TestLowerKeyBurstReachesKnownKeysAndALeaseDoesNot(t *testing.T) {
 		l := newLimiter(t, ratelimit.Config{KeyRate: 5})
 		drain(as("a"), l)
 		require.NoError(t, l.Update(ratelimit.Config{KeyRate: 5, KeyBurst: 2}))
-		steps.OfLimiter(l).SetLease(0.001, 1)
+		steps.Of(l).SetLease(0.001, 1)
 		time.Sleep(time.Minute)
 		assert.Equal(t, 2, drain(as("a"), l))
 	})

@@ -36,6 +36,7 @@ func refuseKey(wait time.Duration) error { return policy.RetryAfter(errKeyLimite
 // A Limiter admits attempts at a steady rate. Make one with [New]. It is safe
 // for concurrent use.
 type Limiter struct {
+	handle
 	keyed atomic.Bool // Lets a Limiter without keys skip the search of the context.
 
 	mu             sync.Mutex
@@ -56,6 +57,7 @@ var _ policy.Gate = (*Limiter)(nil)
 // New returns a Limiter that has its whole burst to give.
 func New(config Config) (*Limiter, error) {
 	l := &Limiter{keys: keyTable{seed: maphash.MakeSeed()}}
+	steps.Bind(&l.handle, steps.Limiter(asSteps{l}))
 	if err := l.Update(config); err != nil {
 		return nil, err
 	}

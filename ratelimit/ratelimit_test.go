@@ -29,7 +29,7 @@ func newLimiter(t require.TestingT, config ratelimit.Config) *ratelimit.Limiter 
 // acquireWithin asks as a Pipeline does whose call has limit left.
 func acquireWithin(ctx context.Context, l *ratelimit.Limiter, limit time.Duration) (waited time.Duration, err error) {
 	start := time.Now()
-	_, err = steps.OfLimiter(l).Admit(ctx, steps.Request{Wait: limit})
+	_, err = steps.Of(l).Admit(ctx, steps.Request{Wait: limit})
 	return time.Since(start), err
 }
 
@@ -292,7 +292,7 @@ func TestLeaseLowersTheLimitUntilItEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := ratelimit.Config{Rate: 100}
 		l := newLimiter(t, config)
-		steps.OfLimiter(l).SetLease(0.01, 2)
+		steps.Of(l).SetLease(0.01, 2)
 		require.NoError(t, l.Update(config))
 		assert.Equal(t, 2, drain(t.Context(), l))
 		time.Sleep(time.Second)
@@ -300,7 +300,7 @@ func TestLeaseLowersTheLimitUntilItEnds(t *testing.T) {
 		assert.InDelta(t, 1, retryAfter(err).Seconds(), 0.1)
 
 		for _, lease := range []ratelimit.Lease{{Rate: 1000, Burst: 1000}, {}, {Rate: math.NaN(), Burst: -1}} {
-			steps.OfLimiter(l).SetLease(lease.Rate, lease.Burst)
+			steps.Of(l).SetLease(lease.Rate, lease.Burst)
 			time.Sleep(5 * time.Second)
 			assert.Equal(t, 100, drain(t.Context(), l))
 			time.Sleep(100 * time.Millisecond)

@@ -8,7 +8,7 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-func init() { steps.OfLimiter = func(l any) steps.Limiter { return asSteps{l.(*Limiter)} } }
+type handle = steps.Handle[steps.Limiter]
 
 // asSteps implements [steps.Limiter].
 type asSteps struct{ *Limiter }

@@ -238,7 +238,7 @@ func TestWaitsDoubleToMaxDelayAndStillVaryThere(t *testing.T) {
 		var waits []time.Duration
 		for bound := cfg.BaseDelay; len(waits) < cfg.MaxAttempts-1; bound += min(bound, cfg.MaxDelay-bound) {
 			var wait time.Duration
-			schedule, wait, err = steps.OfRetrier(retrier).Next(t.Context(), schedule, steps.Failure{Attempts: len(waits) + 1, Next: steps.Request{Wait: math.MaxInt64}})
+			schedule, wait, err = steps.Of(retrier).Next(t.Context(), schedule, steps.Failure{Attempts: len(waits) + 1, Next: steps.Request{Wait: math.MaxInt64}})
 			require.NoError(t, err)
 			if wait < 0 || wait > bound {
 				require.Failf(t, "a wait is out of bounds", "%+v: wait %d is %v, past %v", cfg, len(waits)+1, wait, bound)
@@ -271,9 +271,9 @@ func TestWaitsOfABackoffVaryAtMaxDelay(t *testing.T) {
 func TestUpdateDoesNotRefillTheBudget(t *testing.T) {
 	r, err := retry.New(retry.Config{Budget: retry.Budget{Burst: 1}})
 	require.NoError(t, err)
-	require.True(t, steps.OfRetrier(r).Spend())
+	require.True(t, steps.Of(r).Spend())
 	require.NoError(t, r.Update(retry.Config{MaxAttempts: 5, Budget: retry.Budget{Burst: 1}}))
-	assert.False(t, steps.OfRetrier(r).Spend())
+	assert.False(t, steps.Of(r).Spend())
 }
 
 func TestBadSettingIsNamed(t *testing.T) {

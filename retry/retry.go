@@ -39,6 +39,7 @@ var errNotMade = check.NotMade("Retrier", "retry.New")
 // A Retrier retries calls, which share its budget. Make one with [New]. It is
 // safe for concurrent use.
 type Retrier struct {
+	handle
 	settings    atomic.Pointer[settings]
 	budget      budget.Bucket
 	fullAt      atomic.Int64 // When a retry last found the budget full.
@@ -51,6 +52,7 @@ type Retrier struct {
 // New returns a Retrier, or an error that names each bad setting.
 func New(cfg Config) (*Retrier, error) {
 	r := new(Retrier)
+	steps.Bind(&r.handle, steps.Retrier(asSteps{r}))
 	r.jitter.Start()
 	if err := r.Update(cfg); err != nil {
 		return nil, err

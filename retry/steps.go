@@ -7,7 +7,7 @@ import (
 	"github.com/seawall-go/seawall/internal/steps"
 )
 
-func init() { steps.OfRetrier = func(r any) steps.Retrier { return asSteps{r.(*Retrier)} } }
+type handle = steps.Handle[steps.Retrier]
 
 // asSteps implements [steps.Retrier].
 type asSteps struct{ *Retrier }

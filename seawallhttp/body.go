@@ -61,7 +61,7 @@ func (b *body) start(caller context.Context) {
 
 // lookIn needs mu.
 func (b *body) lookIn(d time.Duration) {
-	steps.After(b.attempt, d, b)
+	steps.Of(b.attempt).After(d, b)
 	b.armed = true
 }
 

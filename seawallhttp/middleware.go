@@ -58,7 +58,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		terms.Route = r.URL.Path
 	}
 	var ahead io.Reader
-	if r.ProtoMajor == 1 && hasBody(r) && !terms.LongBody && steps.HasLongQueue(g.pipeline) {
+	if r.ProtoMajor == 1 && hasBody(r) && !terms.LongBody && steps.Of(g.pipeline) != nil && steps.Of(g.pipeline).HasLongQueue() {
 		ahead = readAhead(r)
 	}
 	// Middleware further out may have set this, to encode all that we write.

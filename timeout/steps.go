@@ -7,7 +7,7 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-func init() { steps.OfTimeout = func(t any) steps.Timeout { return asSteps{t.(*Timeout)} } }
+type handle = steps.Handle[steps.Timeout]
 
 // asSteps implements [steps.Timeout].
 type asSteps struct{ *Timeout }

@@ -14,6 +14,7 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -27,6 +28,7 @@ var errNotMade = check.NotMade("Timeout", "timeout.New")
 // A Timeout runs functions under a deadline. Make one with [New]. It is safe for
 // concurrent use.
 type Timeout struct {
+	handle
 	config  atomic.Pointer[Config]
 	learner atomic.Pointer[learner] // Nil until Adaptive is first set.
 }
@@ -34,6 +36,7 @@ type Timeout struct {
 // New returns a Timeout, or an error that names each bad setting.
 func New(cfg Config) (*Timeout, error) {
 	t := new(Timeout)
+	steps.Bind(&t.handle, steps.Timeout(asSteps{t}))
 	if err := t.Update(cfg); err != nil {
 		return nil, err
 	}

@@ -172,7 +172,7 @@ func TestLimitsQueueAndFleetShow(t *testing.T) {
 		cfg := seawall.Defaults()
 		cfg.Bulkhead, cfg.RateLimit = &bulkhead.Config{MaxConcurrent: 2, MaxQueue: 1}, &ratelimit.Config{Rate: 100}
 		s := instrumented(t, cfg)
-		steps.OfLimiter(s.billing.RateLimiter()).SetLease(25, 5)
+		steps.Of(s.billing.RateLimiter()).SetLease(25, 5)
 		s.pipelines.SetFleet(func() seawall.FleetStatus {
 			return seawall.FleetStatus{Instances: 4, LastContact: time.Now().Add(-time.Minute)}
 		})

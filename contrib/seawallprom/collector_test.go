@@ -146,7 +146,7 @@ func TestLimitsAndFleetShow(t *testing.T) {
 		seawall_fleet_last_contact_timestamp_seconds 1000`)
 
 	p, _ := pipelines.Get("billing")
-	steps.OfLimiter(p.RateLimiter()).SetLease(25, 5)
+	steps.Of(p.RateLimiter()).SetLease(25, 5)
 	assertLines(t, scrape(t, pipelines), `seawall_rate_limit_per_second{pipeline="billing"} 25`)
 }
 

@@ -22,7 +22,7 @@ const (
 )
 
 func isAlarming(b *breaker.Breaker) bool {
-	return b != nil && b.State() == breaker.Closed && steps.OfBreaker(b).Evidence() >= alarming
+	return b != nil && b.State() == breaker.Closed && steps.Of(b).Evidence() >= alarming
 }
 
 // A sharedBreaker reports what a Pipeline's breaker has seen, and holds it open
@@ -88,7 +88,7 @@ func (s *sharedBreaker) ask() *request {
 	calls, window := sum(now.Calls)+sum(now.Attempts), 2*config.lapse()
 	report := breakerReport{
 		header:  header{ID: s.fleet.id, Lapse: window.Milliseconds()},
-		Version: s.version, Calling: calls != s.calls, Evidence: steps.OfBreaker(b).Evidence(), Alarming: alarming,
+		Version: s.version, Calling: calls != s.calls, Evidence: steps.Of(b).Evidence(), Alarming: alarming,
 		Recovered: s.held && own.State == breaker.Closed, MayProbe: !s.probing,
 		Interval: config.Interval.Milliseconds(),
 	}
@@ -113,7 +113,7 @@ func (s *sharedBreaker) ask() *request {
 func (s *sharedBreaker) follow(fleet breakerAnswer) {
 	if fleet.Version != s.version {
 		if fleet.State == "recovered" && s.version != 0 {
-			steps.OfBreaker(s.breaker).Recover("the fleet's probe succeeded")
+			steps.Of(s.breaker).Recover("the fleet's probe succeeded")
 		}
 		s.version, s.open = fleet.Version, fleet.State == "open"
 		s.held, s.turn, s.probing, s.evidence = false, 0, false, 0
@@ -130,12 +130,12 @@ func (s *sharedBreaker) follow(fleet breakerAnswer) {
 	case fleet.Turn > s.turn:
 		s.turn, s.probing, s.held = fleet.Turn, true, true
 		if s.breaker.State() != breaker.HalfOpen {
-			steps.OfBreaker(s.breaker).Follow(0, reason)
+			steps.Of(s.breaker).Follow(0, reason)
 		}
 	case s.probing:
 	case hold > 0 || !s.held:
 		s.held = true
-		steps.OfBreaker(s.breaker).Follow(max(hold, 0), reason)
+		steps.Of(s.breaker).Follow(max(hold, 0), reason)
 	}
 }
 

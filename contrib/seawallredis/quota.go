@@ -97,7 +97,7 @@ func (q *sharedQuota) hear(fleet quotaAnswer) {
 // up its part when they see it, and it takes that part once all have had a round.
 func (q *sharedQuota) divideTokens(fleet quotaAnswer, share float64) {
 	// A smaller burst spills the rest.
-	keep := func(tokens float64) { steps.OfLimiter(q.limiter).SetLease(0, max(int(tokens), 1)) }
+	keep := func(tokens float64) { steps.Of(q.limiter).SetLease(0, max(int(tokens), 1)) }
 	inFleet, least := fleet.Tokens*q.last.Config.Rate, q.leastBurst(share)
 	switch {
 	case q.version == 0 && fleet.Holders == 1:
@@ -108,7 +108,7 @@ func (q *sharedQuota) divideTokens(fleet quotaAnswer, share float64) {
 	case !q.tokensDue.IsZero() && time.Now().After(q.tokensDue):
 		q.tokensDue = time.Time{}
 		q.lease(share, share)
-		steps.OfLimiter(q.limiter).Grant(int(inFleet / fleet.Holders))
+		steps.Of(q.limiter).Grant(int(inFleet / fleet.Holders))
 	case fleet.Holders > q.holders:
 		keep(max(q.last.Tokens*q.holders/fleet.Holders, least))
 	}
@@ -144,7 +144,7 @@ func smooth(average, sample float64) float64 { return (average + sample) / 2 }
 func (q *sharedQuota) lease(rate, share float64) {
 	config := q.last.Config
 	burst := max(share*float64(config.Burst), q.leastBurst(share))
-	steps.OfLimiter(q.limiter).SetLease(rate*config.Rate, min(int(burst), config.Burst))
+	steps.Of(q.limiter).SetLease(rate*config.Rate, min(int(burst), config.Burst))
 }
 
 // With room for one token only, what accrues while it waits for a caller is lost.
@@ -164,7 +164,7 @@ func (q *sharedQuota) alone() {
 // release gives the limiter its whole limit back.
 func (q *sharedQuota) release() {
 	if q.limiter != nil {
-		steps.OfLimiter(q.limiter).SetLease(0, 0)
+		steps.Of(q.limiter).SetLease(0, 0)
 		q.limiter = nil
 	}
 }

@@ -102,7 +102,7 @@ func (s *Set) newMember(value any, names map[string]bool) *Member {
 	rules := s.rules
 	rules.Name = m.Name
 	b, _ := breaker.New(rules) // They were checked.
-	m.breaker = steps.OfBreaker(b)
+	m.breaker = steps.Of(b)
 	m.share.Store(fullShare)
 	return m
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/stripe"
 )
 
 const (
@@ -31,7 +30,7 @@ const (
 // A Histogram counts latencies. The zero value is ready to use.
 type Histogram struct {
 	counts [buckets]atomic.Uint64
-	micros stripe.Counter
+	micros atomic.Uint64
 	cached atomic.Pointer[Quantiles]
 
 	mu                 sync.Mutex

@@ -141,7 +141,7 @@ func (r *Request) HurriedDeadline() time.Time {
 	if deadline.Equal(r.caller.inContext) {
 		allowed = deadline.Sub(r.caller.arrived)
 	}
-	if usual := steps.UsualLatency(r.attempt); usual > 0 && allowed >= max(patientTimes*usual, leastPatience) {
+	if usual := steps.Of(r.attempt).UsualLatency(); usual > 0 && allowed >= max(patientTimes*usual, leastPatience) {
 		return time.Time{}
 	}
 	return deadline

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -14,10 +15,17 @@ type FallbackUse struct {
 	InDoOr bool
 }
 
-// Degraded counts a fallback's answer in the Pipeline that returned failure, if
-// one did. Its arguments are the context, failure, and the Cause and Age of the
-// answer. The root package sets it.
-var Degraded = func(context.Context, error, error, time.Duration) {}
+type pipelineError interface {
+	error
+	Holder[Pipeline]
+}
+
+// Degraded counts a fallback's answer in the Pipeline that returned failure, if one did.
+func Degraded(ctx context.Context, failure, cause error, age time.Duration) {
+	if failed, ok := errors.AsType[pipelineError](failure); ok && Of(failed) != nil {
+		Of(failed).Degraded(ctx, cause, age)
+	}
+}
 
 // A FallbackScope is the context of a function that has a fallback. It tells the
 // Pipelines that the function calls, and holds back their reports of a shed call

@@ -5,15 +5,6 @@ import (
 	"time"
 )
 
-// The root package sets these.
-var (
-	// UsualLatency returns how long requests take on the route of an inbound
-	// *seawall.Attempt, or zero if that is not known.
-	UsualLatency func(attempt any) time.Duration
-	// HasLongQueue reports whether any bulkhead of a *seawall.Pipeline has one.
-	HasLongQueue func(pipeline any) bool
-)
-
 // RequestKey finds the InboundRequest in a handler's context.
 type RequestKey struct{}
 

@@ -15,22 +15,23 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// Each of these returns the steps of a policy, given a pointer to it. The
-// policy's package sets the variable, in its steps.go. This package cannot name
-// the policies' types, because they import it.
-var (
-	OfTimeout  func(any) Timeout
-	OfRetrier  func(any) Retrier
-	OfHedger   func(any) Hedger
-	OfBreaker  func(any) Breaker
-	OfLimiter  func(any) Limiter
-	OfBulkhead func(any) Bulkhead
-)
+// Attempt is the steps of a *seawall.Attempt.
+type Attempt interface {
+	// After wakes w on another goroutine after d, unless the attempt's release or
+	// another After comes first. It reuses the timer of the timeouts, so call it only
+	// once Hold has returned.
+	After(d time.Duration, w Waker)
+	// UsualLatency returns how long requests take on an inbound attempt's route, or zero.
+	UsualLatency() time.Duration
+}
 
-// After wakes w on another goroutine after d, unless the release of attempt, a
-// *seawall.Attempt, or another After comes first. It reuses the timer of the
-// timeouts, so call it only once Hold has returned. The root package sets it.
-var After func(attempt any, d time.Duration, w Waker)
+// Pipeline is the steps of a *seawall.Pipeline. A *seawall.Error holds those of its Pipeline.
+type Pipeline interface {
+	// Degraded counts a fallback's answer, with its Cause and Age.
+	Degraded(ctx context.Context, cause error, age time.Duration)
+	// HasLongQueue reports whether any bulkhead has one.
+	HasLongQueue() bool
+}
 
 // A Waker is a func() that, unlike a method value, costs no allocation.
 type Waker interface{ Wake() }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/stripe"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -32,7 +31,7 @@ const (
 // A Queue holds the waiting calls of one Pipeline. The zero Queue is ready to use.
 type Queue struct {
 	// Successes counts the successes of all calls, including those that do not wait.
-	Successes *stripe.Counter
+	Successes *atomic.Uint64
 
 	hasHadLines atomic.Bool // Until then, no call takes the lock to look for one.
 
