@@ -27,6 +27,7 @@ type attempt struct {
 	refusal policy.Refusal
 	result  policy.Result
 	err     error
+	writes  writes
 	held    *Attempt // Set while Hold keeps the attempt's context.
 }
 
@@ -141,7 +142,7 @@ func (c *call) judge(a *attempt, err error) {
 	}
 	a.err = c.classified(err)
 	a.result = policy.Judge(a.caller(), a.err)
-	a.result.NoRetry = a.result.NoRetry || c.atMostOnce && !a.result.Unsent
+	c.judgeWrites(a)
 	a.result.Latency = clock.Latency(a.start)
 }
 

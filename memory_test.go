@@ -31,7 +31,7 @@ func patient() seawall.Config {
 	return cfg
 }
 
-func TestSuccessAllocatesOneContextAndNoneUnderAnEarlierDeadline(t *testing.T) {
+func TestSuccessAllocatesOneContextAndTheWatchForWrites(t *testing.T) {
 	parent, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	hurried, stop := context.WithTimeout(parent, time.Hour)
@@ -53,8 +53,8 @@ func TestSuccessAllocatesOneContextAndNoneUnderAnEarlierDeadline(t *testing.T) {
 		},
 		"DoOr": func(ctx context.Context) { _, _ = seawall.DoOr(ctx, p, get, zero) },
 	} {
-		assert.LessOrEqual(t, testing.AllocsPerRun(1000, func() { call(parent) }), oneContext, name)
-		assert.Zero(t, testing.AllocsPerRun(1000, func() { call(hurried) }), name)
+		assert.LessOrEqual(t, testing.AllocsPerRun(1000, func() { call(parent) }), oneContext+1, name)
+		assert.LessOrEqual(t, testing.AllocsPerRun(1000, func() { call(hurried) }), 1.0, name)
 	}
 	assert.EqualValues(t, 6*1001, p.Snapshot().Calls[policy.Succeeded])
 	for name, run := range policiesAlone() {

@@ -45,6 +45,14 @@ func WithTimeout(cfg timeout.Config) CallOption {
 // By default such a value is closed if it is an [io.Closer].
 func Discard[T any](release func(T)) CallOption { return CallOption{discard: release} }
 
+// Route names the kind of call, such as an endpoint. The default breaker and the
+// adaptive bulkhead leave a route alone that is doing well, so one that hangs does
+// not lock out the others. The HTTP transport and the interceptors name routes themselves.
+//
+// Parts between slashes that are a number, or have three digits or more, are left
+// out, so "/users/7" and "/users/8" are one route.
+func Route(name string) CallOption { return CallOption{traits: traits{route: route.SlotOf(name)}} }
+
 // OwnDeadline is for a function given to [Hold] that enforces [Attempt.Deadline]
 // itself. It gets the caller's context, which neither our timeouts nor the
 // Attempt will end, and so pays for no second context and timer. A hedged attempt

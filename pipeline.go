@@ -116,9 +116,9 @@ func (c *call) mayRetry(ctx context.Context, ran bool) bool {
 // admit asks the gates once, or for a call that waits, until they say yes.
 func (c *call) admit(ctx context.Context, a *attempt, number int, now clock.Instant) bool {
 	if c.waits {
-		return c.admitWaiting(ctx, a, number)
+		return c.admitWaiting(ctx, a, number) && c.watchWrites(a)
 	}
-	return c.askGates(ctx, a, number, now)
+	return c.askGates(ctx, a, number, now) && c.watchWrites(a)
 }
 
 // askGates asks the kill switch and then each gate: the breaker, Config.Gates, the

@@ -405,7 +405,9 @@ func TestBadArgumentsAreErrors(t *testing.T) {
 }
 
 func TestChoosingAllocatesNothing(t *testing.T) {
-	p, err := seawall.New("search", seawall.Defaults())
+	cfg := seawall.Defaults()
+	cfg.Retry = nil // The watch for writes would allocate.
+	p, err := seawall.New("search", cfg)
 	require.NoError(t, err)
 	set, err := replica.NewSet(rand.Perm(1000), replica.Config{})
 	require.NoError(t, err)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/seawall-go/seawall/internal/sent"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -53,6 +54,8 @@ func Classify(resp *http.Response, err error) error {
 		return policy.Shed(err)
 	case advice == "false":
 		return policy.NoRetry(err)
+	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable:
+		return steps.Unavailable(err)
 	}
 	return err
 }
