@@ -90,12 +90,12 @@ func TestAStricterBudgetNeverRetriesMore(t *testing.T) {
 			cfg := fixed()
 			cfg.Retry.Budget, cfg.Breaker = budget, &breaker.Config{Disabled: true}
 			s := newSubject(t, cfg)
-			s.run.Times(30, fake.Hang)
+			s.run.Times(30, fake.Fail) // Within a minute. The call in progress may owe one more.
 			n = s.Snapshot().Retries
 		})
 		return n
 	}
-	assert.EqualValues(t, 20, retries(retry.Budget{}))
-	assert.EqualValues(t, 20, retries(retry.Budget{Ratio: 0.1}))
-	assert.EqualValues(t, 3, retries(retry.Budget{Burst: 3}))
+	assert.EqualValues(t, 20+1, retries(retry.Budget{}))
+	assert.EqualValues(t, 20+1, retries(retry.Budget{Ratio: 0.1}))
+	assert.EqualValues(t, 3+1, retries(retry.Budget{Burst: 3}))
 }

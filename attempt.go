@@ -12,7 +12,6 @@ import (
 	"github.com/seawall-go/seawall/internal/race"
 	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
-	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 )
@@ -41,11 +40,10 @@ type claim struct {
 	deadline deadline.Deadline
 	gained   time.Duration // What Progress added to its deadline.
 	permits  permits
-	turn     *waiting.Turn // Set for a call that waits.
-	pick     balance.Pick  // Its member, if the call has a replica.Set.
-	route    *route.Route  // Set if it is inbound.
-	loss     *race.Loss    // Set if it is one of a hedged call's.
-	adapts   bool          // The adaptive timeout measures it.
+	pick     balance.Pick // Its member, if the call has a replica.Set.
+	route    *route.Route // Set if it is inbound.
+	loss     *race.Loss   // Set if it is one of a hedged call's.
+	adapts   bool         // The adaptive timeout measures it.
 }
 
 // mayStart checks the kill switch, the race and the total timeout.
@@ -115,9 +113,6 @@ func (a *attempt) abandon(outcome policy.Outcome, err error) (admitted bool) {
 	if a.permits.count > 0 {
 		a.giveBack(&policy.Result{Outcome: policy.Refused, Attempt: a.number})
 	}
-	if a.turn != nil {
-		a.turn.Done(policy.Result{Outcome: policy.Ignored})
-	}
 	a.result.Outcome, a.err = outcome, err
 	return false
 }
@@ -149,7 +144,7 @@ func (c *call) judge(a *attempt, err error) {
 // timeSuccess returns the latency, or mostly zero if no policy needs every one: a
 // second reading of the clock is much of what a success costs.
 func (a *claim) timeSuccess() time.Duration {
-	if a.plan.timesAll || a.turn != nil || a.pick.Member != nil || a.route != nil || a.plan.pipeline.sampler.DueAt(a.start) {
+	if a.plan.timesAll || a.pick.Member != nil || a.route != nil || a.plan.pipeline.sampler.DueAt(a.start) {
 		return clock.Latency(a.start)
 	}
 	return 0
@@ -175,9 +170,6 @@ func (a *claim) answered(latency time.Duration) {
 		permit := a.permits.at(i)
 		*permit = a.plan.gates[i].Answered(*permit, result)
 	}
-	if a.turn != nil {
-		a.turn.Done(result)
-	}
 }
 
 // release tells every policy how an attempt that ran has ended.
@@ -187,9 +179,6 @@ func (a *claim) release(result *policy.Result) {
 	if result.Outcome == policy.Expired && steps.IsHurried(a.ctx) {
 		result = new(*result) // The call has expired, but the gates count a cancellation.
 		result.Outcome = policy.Canceled
-	}
-	if a.turn != nil && !result.Answered {
-		defer a.turn.Done(*result) // Last, so that the next in the queue finds the permits free.
 	}
 	if a.pick.Member != nil && a.pick.Release(*result, a.start) {
 		// One member's failure says nothing of the dependency.

@@ -11,7 +11,6 @@ import (
 	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/internal/refusals"
 	"github.com/seawall-go/seawall/internal/steps"
-	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 )
@@ -43,9 +42,6 @@ type call struct {
 	err       error         // The function's last real error.
 	reason    error         // Why the call stopped, if err does not say.
 	schedule  steps.Schedule
-	wait      time.Duration // Before the next attempt.
-	spent     time.Duration // Of the total timeout, by a call that waits.
-	lastTurn  *waiting.Turn // Of such a call's latest attempt.
 
 	mayBeBadItem bool // See steps.MayBeBadItem.
 }
@@ -75,7 +71,7 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 		return c.failure(ctx)
 	}
 	c.totalTimeout = limits.Total
-	c.waits = policy.IsWaiting(ctx) && !p.queue.IsInside(ctx)
+	c.waits = p.isWaiting(ctx)
 	c.now = c.deadlines.Start(ctx, limits)
 	return nil
 }
@@ -139,20 +135,27 @@ func refusalOf(retryErr error) policy.Refusal {
 // backOff holds no permit while it waits, and reports whether the caller is still there.
 func (c *call) backOff(ctx context.Context) bool {
 	if c.lostProbe {
-		c.wait = 0
+		c.schedule.Wait = 0
 	}
 	c.pipeline.counters.retries.Add(1)
-	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRetry, Attempt: c.attempts, Outcome: c.result.Outcome, Delay: c.wait, Err: c.err})
-	if c.waits {
-		c.pipeline.waiters.Add(1)
-		defer c.pipeline.waiters.Add(-1)
-	}
-	if !clock.Sleep(ctx, c.wait) {
+	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventRetry, Attempt: c.attempts, Outcome: c.result.Outcome, Delay: c.schedule.Wait, Err: c.err})
+	if !clock.Sleep(ctx, c.schedule.Wait) {
 		c.callerLeft(ctx)
 		return false
 	}
 	c.now = clock.Now()
 	return true
+}
+
+func (c *call) endRetries() {
+	if c.schedule.Borrows {
+		c.retrier.End(c.schedule)
+	}
+}
+
+func (c *call) success() error {
+	c.pipeline.counters.calls.add(policy.Succeeded)
+	return nil
 }
 
 // failure counts the call as failed, and returns its error.

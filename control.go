@@ -17,7 +17,6 @@ import (
 	"github.com/seawall-go/seawall/internal/events"
 	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
-	"github.com/seawall-go/seawall/internal/waiting"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 )
@@ -45,8 +44,7 @@ type Pipeline struct {
 	counters  counters
 	incidents incidentLog
 	changed   atomic.Pointer[time.Time]
-	queue     waiting.Queue
-	waiters   atomic.Int64
+	waiters   waiters
 }
 
 // New returns a Pipeline, or an error that names each bad setting and its fix.
@@ -63,7 +61,7 @@ func New(name string, cfg Config) (*Pipeline, error) {
 func newPipeline(name string) *Pipeline {
 	p := &Pipeline{name: name}
 	steps.Bind(&p.pipelineHandle, steps.Pipeline(pipelineSteps{p}))
-	p.queue.Successes = &p.counters.attempts[policy.Succeeded]
+	p.startWaiters()
 	return p
 }
 

@@ -43,11 +43,9 @@ func hedged[T any](ctx context.Context, c *call, p *Pipeline, fn work[T], opts [
 	}
 	var a attemptOf[T]
 	err = c.loop(ctx, &a.attempt, func() {
-		switch {
-		case !c.admit(ctx, &a.attempt, c.attempts+1, c.now):
-		case c.hedger != nil && !c.atMostOnce && !c.waits:
+		if c.hedger != nil && !c.atMostOnce && !c.waits {
 			a = *(&hedging[T]{call: c, ctx: ctx, fn: fn, discard: discard, before: c.attempts}).race(&a)
-		default:
+		} else {
 			a.execute(c, fn)
 		}
 	}, func() { a.discard(discard) })

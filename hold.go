@@ -33,11 +33,7 @@ func unhedged[T any](ctx context.Context, c *call, p *Pipeline, fn work[T], opts
 		return none, nil, err
 	}
 	var a attemptOf[T]
-	err = c.loop(ctx, &a.attempt, func() {
-		if c.admit(ctx, &a.attempt, c.attempts+1, c.now) {
-			a.execute(c, fn)
-		}
-	}, func() { a.discard(discard) })
+	err = c.loop(ctx, &a.attempt, func() { a.execute(c, fn) }, func() { a.discard(discard) })
 	return a.value, a.held, err
 }
 

@@ -299,7 +299,7 @@ func TestLoserHoldsItsPermitUntilItEndsAndIsThenDiscarded(t *testing.T) {
 }
 
 func TestHedgesAndRetriesShareMaxAttemptsAndTheBudget(t *testing.T) {
-	for _, c := range []struct{ maxAttempts, burst, runs int }{{3, 100, 3}, {4, 100, 4}, {100, 2, 3}} {
+	for _, c := range []struct{ maxAttempts, burst, runs int }{{3, 100, 3}, {4, 100, 4}, {100, 2, 4}} {
 		synctest.Test(t, func(t *testing.T) {
 			cfg := fixed()
 			cfg.Retry.MaxAttempts, cfg.Retry.Budget.Burst = c.maxAttempts, c.burst

@@ -278,6 +278,7 @@ func TestNestedBudgetsDoNotMultiplyAttemptsEvenWithoutBreakers(t *testing.T) {
 			call = func(ctx context.Context) error { return s.Run(ctx, inner) }
 		}
 		calls := atRate(100, 5*time.Second, func() { _ = call(t.Context()) })
-		assert.LessOrEqual(t, dependency.Runs(), calls+3*10)
+		const inProgress = 100 * 3 / 10 // For at most two waits.
+		assert.LessOrEqual(t, dependency.Runs(), calls+3*(10+inProgress))
 	})
 }

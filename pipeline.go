@@ -2,7 +2,6 @@ package seawall
 
 import (
 	"context"
-	"errors"
 	"runtime"
 
 	"github.com/seawall-go/seawall/fallback"
@@ -59,23 +58,26 @@ func (p *Pipeline) Run(ctx context.Context, fn func(context.Context) error, opts
 
 func (c *call) run(ctx context.Context, fn func(context.Context) error) error {
 	var a attempt
-	return c.loop(ctx, &a, func() {
-		if c.admit(ctx, &a, c.attempts+1, c.now) {
-			c.execute(&a, fn)
-		}
-	}, func() {})
+	return c.loop(ctx, &a, func() { c.execute(&a, fn) }, func() {})
 }
 
-// loop is the retry loop. try makes an attempt, or races several, and leaves the
-// result in a. discard frees what a failed attempt holds, before a retry.
-func (c *call) loop(ctx context.Context, a *attempt, try, discard func()) error {
+// loop is the retry loop. execute runs a once it is admitted, or races it with
+// hedges, and leaves the result in a. discard frees what a failed attempt holds,
+// before a retry.
+func (c *call) loop(ctx context.Context, a *attempt, execute, discard func()) error {
+	if c.waits {
+		return c.loopWaiting(ctx, a, execute, discard)
+	}
+	defer c.endRetries()
 	for {
-		if try(); a.err == nil {
-			c.pipeline.counters.calls.add(policy.Succeeded)
-			return nil
+		if c.admit(ctx, a, c.attempts+1, c.now) {
+			execute()
+		}
+		if a.err == nil {
+			return c.success()
 		}
 		c.note(ctx, a)
-		if !c.mayRetry(ctx, a.ran) {
+		if !c.mayRetry(ctx) {
 			return c.failure(ctx)
 		}
 		discard()
@@ -87,25 +89,20 @@ func (c *call) loop(ctx context.Context, a *attempt, try, discard func()) error 
 }
 
 // mayRetry asks the breakers, the time left and the budget, before the backoff.
-func (c *call) mayRetry(ctx context.Context, ran bool) bool {
-	if c.waits {
-		return ran && c.mayRetryWaiting(ctx)
-	}
+func (c *call) mayRetry(ctx context.Context) bool {
 	if !c.retries || !c.result.Retryable() {
 		return false
 	}
-	r := c.request(c.deadlines.End.Left(clock.Now()))
+	left := c.deadlines.End.Left(clock.Now())
 	if c.attempts < c.maxAttempts {
-		if by, err := c.openBreaker(ctx, r); err != nil {
+		if by, err := c.openBreaker(ctx, c.request(left)); err != nil {
 			c.stop(ctx, by, err)
 			return false
 		}
 	}
 	var err error
-	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{
-		Result: c.result, Attempts: c.attempts, Next: r, Usual: steps.Of(c.breaker).Usual(),
-	})
-	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+	c.schedule, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: c.result, Attempts: c.attempts, Left: left})
+	if err != nil && ctx.Err() != nil {
 		c.callerLeft(ctx)
 	} else if err != nil {
 		c.stop(ctx, refusalOf(err), err)
@@ -113,16 +110,13 @@ func (c *call) mayRetry(ctx context.Context, ran bool) bool {
 	return err == nil
 }
 
-// admit asks the gates once, or for a call that waits, until they say yes.
+// admit reports whether a may run. If not, it holds no permit and has its error.
 func (c *call) admit(ctx context.Context, a *attempt, number int, now clock.Instant) bool {
-	if c.waits {
-		return c.admitWaiting(ctx, a, number) && c.watchWrites(a)
-	}
 	return c.askGates(ctx, a, number, now) && c.watchWrites(a)
 }
 
 // askGates asks the kill switch and then each gate: the breaker, Config.Gates, the
-// rate limit and the bulkhead. If one refuses, a holds no permit and has its error.
+// rate limit and the bulkhead.
 func (c *call) askGates(ctx context.Context, a *attempt, number int, now clock.Instant) bool {
 	a.plan, a.ctx, a.number, a.start = c.plan, ctx, number, now
 	if !c.mayStart(a) {

@@ -102,7 +102,7 @@ func (p *Pipeline) Snapshot() Snapshot {
 		Retries:   c.retries.Load(),
 		Hedges:    c.hedges.Load(),
 		Degraded:  c.degraded.Load(),
-		Waiting:   int(p.waiters.Load()),
+		Waiting:   p.waiters.count(),
 		Timeout:   snapshotOf(plan.timeout, (*timeout.Timeout).Snapshot),
 		Retry:     snapshotOf(plan.retry, (*retry.Retrier).Snapshot),
 		Hedge:     snapshotOf(plan.hedge, (*hedge.Hedger).Snapshot),

@@ -86,6 +86,7 @@ func (s *soak) checkAtRest() {
 // A budgetAudit checks the bound over every stretch between two of its checks.
 type budgetAudit struct {
 	*soak
+	began  time.Time
 	lowest float64 // Of what was spent less what was earned.
 }
 
@@ -99,8 +100,8 @@ func (a *budgetAudit) check(t *testing.T) {
 		successes := earned.Attempts[policy.Succeeded] + earned.Attempts[policy.Denied] + conflicts + uint64(a.answered.Load())
 		return float64(spent.Retries+spent.Hedges) - float64(conflicts) - soakBudget.Ratio*float64(successes)
 	}
-	now := balance(first, second)
-	assert.LessOrEqual(t, now, float64(soakBudget.Burst), "retries and hedges since the start")
-	assert.LessOrEqual(t, now-a.lowest, float64(soakBudget.Burst+inProgress), "retries and hedges in some stretch")
+	now, mayOwe := balance(first, second), float64(soakBudget.Burst+inProgress)+time.Since(a.began).Minutes()
+	assert.LessOrEqual(t, now, mayOwe, "retries and hedges since the start")
+	assert.LessOrEqual(t, now-a.lowest, mayOwe+inProgress, "retries and hedges in some stretch")
 	a.lowest = min(a.lowest, balance(second, first))
 }

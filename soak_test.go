@@ -63,7 +63,7 @@ func runSoak(t *testing.T, seed uint64, length time.Duration) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	// Waiting calls retry outside the budget, so its audit needs a Pipeline without them.
 	client, worker, server := newSoak(t, "client", r), newSoak(t, "worker", r), newServerSoak(t)
-	audit := budgetAudit{soak: client}
+	audit := budgetAudit{began: time.Now(), soak: client}
 
 	// The parent outlives the run, so a context left behind shows as memory.
 	parent, cancel := context.WithCancel(t.Context())

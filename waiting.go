@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/breaker"
@@ -23,29 +24,90 @@ import (
 // the same gates as any call, without queueing in them, and between refusals it
 // stands in the Pipeline's waiting.Queue.
 
+// waiters are a Pipeline's waiting calls.
+type waiters struct {
+	queue waiting.Queue
+	n     atomic.Int64
+}
+
+func (w *waiters) count() int { return int(w.n.Load()) }
+
+func (p *Pipeline) startWaiters() { p.waiters.queue.Successes = &p.counters.attempts[policy.Succeeded] }
+
+// isWaiting is false inside the function of a waiting call, which holds a turn already.
+func (p *Pipeline) isWaiting(ctx context.Context) bool {
+	return policy.IsWaiting(ctx) && !p.waiters.queue.IsInside(ctx)
+}
+
+// A waiter is what a waiting call keeps between its attempts.
+type waiter struct {
+	spent    time.Duration // Of the total timeout.
+	lastTurn *waiting.Turn
+}
+
+// loopWaiting is loop for a call that waits.
+func (c *call) loopWaiting(ctx context.Context, a *attempt, execute, discard func()) error {
+	var w waiter
+	for {
+		if c.admitWaiting(ctx, &w, a, c.attempts+1) {
+			c.executeOnTurn(a, w.lastTurn, execute)
+		}
+		if a.err == nil {
+			return c.success()
+		}
+		c.note(ctx, a)
+		if !a.ran || !c.mayRetryWaiting(ctx, &w) {
+			return c.failure(ctx)
+		}
+		discard()
+		*a = attempt{}
+		c.pipeline.waiters.n.Add(1)
+		isStillThere := c.backOff(ctx)
+		if c.pipeline.waiters.n.Add(-1); !isStillThere {
+			return c.failure(ctx)
+		}
+	}
+}
+
+func (c *call) executeOnTurn(a *attempt, turn *waiting.Turn, execute func()) {
+	defer func() {
+		result := a.result
+		if result.Latency = clock.Latency(a.start); !a.ran {
+			result.Outcome = policy.Ignored
+		} else if a.deadline.At != clock.Never {
+			result.Timeout = a.deadline.At.Sub(a.start)
+		}
+		result.Attempt = a.number
+		turn.Done(result)
+	}()
+	if c.watchWrites(a) {
+		execute()
+	}
+}
+
 // admitWaiting is admit for a call that waits.
-func (c *call) admitWaiting(ctx context.Context, a *attempt, number int) (admitted bool) {
+func (c *call) admitWaiting(ctx context.Context, w *waiter, a *attempt, number int) (admitted bool) {
 	c.deadlines.End = c.deadlines.Latest // Only attempts use up the total timeout.
 	_ = c.deadlines.Run(ctx, c.deadlines.End, func(until context.Context) error {
-		admitted = c.waitForGates(ctx, until, a, number)
+		admitted = c.waitForGates(ctx, until, w, a, number)
 		return nil
 	})
 	if admitted {
-		c.deadlines.End = c.deadlines.End.Within(a.start.Add(-c.spent), c.totalTimeout, deadline.Total)
+		c.deadlines.End = c.deadlines.End.Within(a.start.Add(-w.spent), c.totalTimeout, deadline.Total)
 	}
 	return admitted
 }
 
 // waitForGates asks the gates at each of the call's turns, as long as until lasts.
-func (c *call) waitForGates(ctx, until context.Context, a *attempt, number int) (admitted bool) {
+func (c *call) waitForGates(ctx, until context.Context, w *waiter, a *attempt, number int) (admitted bool) {
 	p := c.pipeline
-	p.waiters.Add(1)
-	defer p.waiters.Add(-1)
+	p.waiters.n.Add(1)
+	defer p.waiters.n.Add(-1)
 
-	place := p.queue.NewPlace(steps.KeyOf(ctx))
+	place := p.waiters.queue.NewPlace(steps.KeyOf(ctx))
 	defer place.Leave()
 	last, hasLine := place.Line()
-	turn := p.queue.NewTurn(number, c.lastTurn, c.attemptTimeout > 0 || c.totalTimeout > 0 || c.adaptiveTimeout != nil)
+	turn := p.waiters.queue.NewTurn(number, w.lastTurn, c.attemptTimeout > 0 || c.totalTimeout > 0 || c.adaptiveTimeout != nil)
 	goesOn := !hasLine || place.WaitForFront(until, last)
 	if goesOn {
 		turn.Join(ctx)
@@ -53,6 +115,7 @@ func (c *call) waitForGates(ctx, until context.Context, a *attempt, number int) 
 	var since clock.Instant // When it first waited aside.
 	for goesOn && turn.Wait(until) {
 		if c.askOnTurn(ctx, a, number, turn) {
+			w.lastTurn = turn
 			return true
 		}
 		if a.result.Outcome != policy.Refused || !mayPass(a.err) {
@@ -87,7 +150,7 @@ func (c *call) waitForGates(ctx, until context.Context, a *attempt, number int) 
 	*a = attempt{claim: claim{plan: c.plan, ctx: ctx, number: number}}
 	ended := c.deadlines.End.Explain(check.Ended(until))
 	if last.Err == nil {
-		last = p.queue.LastRefusal()
+		last = p.waiters.queue.LastRefusal()
 	}
 	if last.Err != nil {
 		return a.refuse(last.By, &waitError{ended, last.Err})
@@ -106,7 +169,7 @@ func (c *call) askOnTurn(ctx context.Context, a *attempt, number int, turn *wait
 	c.mayBeBadItem = !turn.IsProbe()
 	admitted, returned = c.askGates(ctx, a, number, clock.Now()), true
 	if admitted {
-		a.ctx, a.turn, c.lastTurn = turn.Admitted(a.ctx), turn, turn
+		a.ctx = turn.Admitted(a.ctx)
 	}
 	return admitted
 }
@@ -129,7 +192,7 @@ func (e *waitError) Unwrap() []error { return []error{e.refusal, e.ended} }
 
 // mayRetryWaiting is mayRetry for a call that waits. The queue takes the place of
 // the breaker's veto and of the budget, and a refusal further down is retried too.
-func (c *call) mayRetryWaiting(ctx context.Context) bool {
+func (c *call) mayRetryWaiting(ctx context.Context, w *waiter) bool {
 	now, result := clock.Now(), c.result
 	if result.Outcome == policy.Refused {
 		result.Outcome = policy.Failed
@@ -138,13 +201,12 @@ func (c *call) mayRetryWaiting(ctx context.Context) bool {
 		return false
 	}
 	if end := c.deadlines.End; end != c.deadlines.Latest {
-		c.spent = c.totalTimeout - end.Left(now)
+		w.spent = c.totalTimeout - end.Left(now)
 	}
 	var err error
-	next := c.request(c.deadlines.Latest.Left(now))
-	c.schedule, c.wait, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: result, Attempts: c.attempts, Next: next})
-	c.wait = max(c.wait, c.lastTurn.LeastWait())
-	if err == nil && c.totalTimeout > 0 && c.spent >= c.totalTimeout {
+	c.schedule, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: result, Attempts: c.attempts, Left: c.deadlines.Latest.Left(now), IsPaced: true})
+	c.schedule.Wait = max(c.schedule.Wait, w.lastTurn.LeastWait())
+	if err == nil && c.totalTimeout > 0 && w.spent >= c.totalTimeout {
 		err = retry.ErrNoTime
 	}
 	if err != nil {
@@ -166,8 +228,8 @@ func (p *Pipeline) Ready(ctx context.Context) error {
 	if ctx == nil {
 		return check.ErrNilContext
 	}
-	p.waiters.Add(1)
-	defer p.waiters.Add(-1)
+	p.waiters.n.Add(1)
+	defer p.waiters.n.Add(-1)
 
 	var refusal error
 	for poll := time.Millisecond; ctx.Err() == nil; poll = min(2*poll, waiting.MaxPoll) {
@@ -175,7 +237,7 @@ func (p *Pipeline) Ready(ctx context.Context) error {
 		var a attempt
 		switch admitted := c.askGates(ctx, &a, 1, c.deadlines.Start(ctx, deadline.Limits{})); {
 		case admitted:
-			if a.abandon(policy.Refused, nil); p.queue.MayTake(!c.breakersAreClosed()) {
+			if a.abandon(policy.Refused, nil); p.waiters.queue.MayTake(!c.breakersAreClosed()) {
 				return nil
 			}
 		case a.result.Outcome == policy.Ignored || !mayPass(a.err):

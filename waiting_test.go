@@ -219,6 +219,7 @@ func TestAWaitingCallIsRetriedWhereAnotherWouldStop(t *testing.T) {
 		cfg := fixed()
 		cfg.Retry.Budget = retry.Budget{Burst: 1, Ratio: 0.001}
 		s := newSubject(t, cfg)
+		s.run.Times(1, fake.Fail)
 		require.ErrorIs(t, s.run.Call(fake.Fail), retry.ErrBudget)
 		require.NoError(t, s.run(waits, fake.Script(fake.Fail, fake.Succeed).Call))
 	})

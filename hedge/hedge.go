@@ -148,7 +148,7 @@ func (c *call[T]) Run(loss *race.Loss, _ bool, a *answer[T]) {
 }
 
 func (c *call[T]) MayHedge(n int) bool {
-	if !c.Allow() || !c.budget.Spend(1) {
+	if !c.Allow() || !c.budget.Spend() {
 		return false
 	}
 	c.hedged = true

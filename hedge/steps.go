@@ -23,7 +23,7 @@ func (h asSteps) Next() (delay time.Duration, hedges int) {
 	return 0, 0
 }
 
-func (h asSteps) Allow() bool { return h.config.Load().Delay > 0 || h.allowance.Spend(1) }
+func (h asSteps) Allow() bool { return h.config.Load().Delay > 0 || h.allowance.Spend() }
 
 func (h asSteps) Record(latency time.Duration) {
 	h.latencies.Record(latency)

@@ -108,23 +108,19 @@ func TestNoWaitOutlastsTheDeadline(t *testing.T) {
 	})
 }
 
-func TestEmptyBudgetStopsBeforeSleeping(t *testing.T) {
-	cfg := retry.Config{Budget: retry.Budget{Burst: 2, Ratio: 0.5}}
+func TestARetryThatTheBudgetDeniesStillTakesItsWait(t *testing.T) {
+	cfg := retry.Config{Backoff: every(time.Second), Budget: retry.Budget{Burst: 1}}
 	aloneAndInAPipeline(t, cfg, func(t *testing.T, run fake.Runner, _ *fake.Events) {
-		run.Times(1, fake.Fail)
-		time.Sleep(time.Hour)
-		run.Times(1, fake.Succeed)
-
+		require.ErrorIs(t, run.Call(fake.Fail), retry.ErrMaxAttempts)
 		start, dependency := time.Now(), fake.Script(fake.Fail)
 		err := run.Call(dependency.Call)
-		assert.ErrorIs(t, err, fake.ErrDown)
 		assert.ErrorIs(t, err, retry.ErrBudget)
-		assert.True(t, policy.IsShed(err))
-		assert.Zero(t, time.Since(start))
+		assert.ErrorIs(t, err, fake.ErrDown)
 		assert.Equal(t, 1, dependency.Runs())
+		assert.Equal(t, 2*time.Second, time.Since(start))
 
-		run.Times(1, fake.Return(policy.Permanent(fake.ErrDown)))
-		assert.NoError(t, run.Call(fake.Script(fake.Fail, fake.Succeed).Call), "two answers earn one retry")
+		time.AfterFunc(1500*time.Millisecond, func() { _ = run.Call(fake.Succeed) })
+		assert.NoError(t, run.Call(fake.Script(fake.Fail, fake.Succeed).Call), "the next retry asks again")
 	})
 }
 
@@ -135,6 +131,7 @@ func TestBudgetHoldsOverEveryStretchOfTime(t *testing.T) {
 		aloneAndInAPipeline(t, retry.Config{MaxAttempts: 5, Budget: budget}, func(t *testing.T, run fake.Runner, _ *fake.Events) {
 			// The most by which any stretch that ends now has spent more than it earned.
 			var excess, worst float64
+			start := time.Now()
 			for call := range 500 {
 				failureRate, attempts := []float64{0, 0.3, 1, 0.7}[call/25%4], 0
 				run.Times(1, func(context.Context) error {
@@ -149,7 +146,7 @@ func TestBudgetHoldsOverEveryStretchOfTime(t *testing.T) {
 					return nil
 				})
 			}
-			assert.LessOrEqual(t, worst, float64(budget.Burst)+1e-9)
+			assert.LessOrEqual(t, worst, float64(budget.Burst+1)+time.Since(start).Minutes())
 			assert.Greater(t, worst, float64(budget.Burst-1), "the budget can be spent")
 		})
 	}
@@ -163,7 +160,7 @@ func TestConcurrentCallsCannotOverdrawTheBudget(t *testing.T) {
 			wg.Go(func() { run.Times(1, dependency.Call) })
 		}
 		wg.Wait()
-		assert.Equal(t, 207, dependency.Runs())
+		assert.InDelta(t, 200+200, dependency.Runs(), 7, "one retry for each call in progress, and the burst")
 	})
 }
 
@@ -237,8 +234,8 @@ func TestWaitsDoubleToMaxDelayAndStillVaryThere(t *testing.T) {
 		var schedule steps.Schedule
 		var waits []time.Duration
 		for bound := cfg.BaseDelay; len(waits) < cfg.MaxAttempts-1; bound += min(bound, cfg.MaxDelay-bound) {
-			var wait time.Duration
-			schedule, wait, err = steps.Of(retrier).Next(t.Context(), schedule, steps.Failure{Attempts: len(waits) + 1, Next: steps.Request{Wait: math.MaxInt64}})
+			schedule, err = steps.Of(retrier).Next(t.Context(), schedule, steps.Failure{Attempts: len(waits) + 1, Left: math.MaxInt64})
+			wait := schedule.Wait
 			require.NoError(t, err)
 			if wait < 0 || wait > bound {
 				require.Failf(t, "a wait is out of bounds", "%+v: wait %d is %v, past %v", cfg, len(waits)+1, wait, bound)

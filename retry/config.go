@@ -37,7 +37,7 @@ type Config struct {
 	// [policy.RetryAfter]; a longer one ends the call. The default is 1 minute,
 	// and no bound under [policy.WithWaiting].
 	MaxRetryAfter time.Duration
-	// Budget bounds the retries of all calls together. The default adapts.
+	// Budget bounds the retries of all calls together.
 	Budget Budget
 
 	// Backoff replaces the default, exponential schedule. It is called once for
@@ -48,16 +48,16 @@ type Config struct {
 	Observer policy.Observer
 }
 
-// A Budget keeps retries from multiplying load: over any stretch of time,
-// retries and hedges together number at most Burst + Ratio × successes.
+// A Budget keeps retries from multiplying load. Retries and hedges are a debt,
+// which may reach Burst, plus one for each call that has failed and is still in
+// progress. A success repays Ratio, and each minute repays one.
 //
-// In a Pipeline, the zero Budget also rides out a blip: for about 2 s after it was
-// last full, a call with no fallback waits for a success to pay for its retry.
+// A retry that the budget denies still takes its wait and uses up an attempt, and
+// the next one asks again.
 type Budget struct {
-	// Burst is how many retries can be made with no success between them. The
-	// default is 20, or MaxAttempts if that is more.
+	// Burst is how many retries may be owed. The default is 20, or MaxAttempts if that is more.
 	Burst int
-	// Ratio is how many retries a success earns. The default is 1.
+	// Ratio is how many retries a success repays. The default is 1.
 	Ratio float64
 }
 
@@ -83,12 +83,11 @@ func (c Config) Validate() error {
 
 type settings struct {
 	Config
-	defaultBudget    bool
 	boundsRetryAfter bool // MaxRetryAfter was set.
 }
 
 func (c Config) withDefaults() *settings {
-	defaultBudget, boundsRetryAfter := c.Budget == Budget{}, c.MaxRetryAfter > 0
+	boundsRetryAfter := c.MaxRetryAfter > 0
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaultMaxAttempts)
 	c.MaxRetryAfter = cmp.Or(c.MaxRetryAfter, defaultMaxRetryAfter)
 	c.Budget.Burst = cmp.Or(c.Budget.Burst, max(budget.DefaultBurst, c.MaxAttempts))
@@ -97,5 +96,5 @@ func (c Config) withDefaults() *settings {
 		c.MaxDelay = cmp.Or(c.MaxDelay, max(defaultMaxDelay, c.BaseDelay))
 		c.BaseDelay = cmp.Or(c.BaseDelay, min(defaultBaseDelay, c.MaxDelay))
 	}
-	return &settings{c, defaultBudget, boundsRetryAfter}
+	return &settings{c, boundsRetryAfter}
 }

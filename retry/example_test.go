@@ -47,7 +47,7 @@ func ExampleBudget() {
 	fmt.Println("100 calls made", attempts, "attempts")
 	fmt.Println(err)
 	// Output:
-	// 100 calls made 110 attempts
+	// 100 calls made 111 attempts
 	// retry budget is empty after attempt 1: connection refused
 }
 

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/seawall-go/seawall/internal/budget"
 	"github.com/seawall-go/seawall/internal/check"
@@ -40,13 +39,9 @@ var errNotMade = check.NotMade("Retrier", "retry.New")
 // safe for concurrent use.
 type Retrier struct {
 	handle
-	settings    atomic.Pointer[settings]
-	budget      budget.Bucket
-	fullAt      atomic.Int64 // When a retry last found the budget full.
-	answerBy    atomic.Int64 // When the latest retry should have had its answer.
-	servedUntil atomic.Int64 // The same, for a retry that had waited for the budget. Others wait while those go on.
-	waiters     atomic.Int32
-	jitter      jitter.Source
+	settings atomic.Pointer[settings]
+	budget   budget.Bucket
+	jitter   jitter.Source
 }
 
 // New returns a Retrier, or an error that names each bad setting.
@@ -81,7 +76,8 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
-	var schedule schedule
+	var schedule steps.Schedule
+	defer r.end(&schedule)
 	var earlier error
 	for attempts := 1; ; attempts++ {
 		err := fn(ctx)
@@ -97,13 +93,12 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 			return stopped(attempts, reason, last)
 		}
 		earlier = err
-		wait, reason := r.next(ctx, &schedule, steps.Failure{Result: result, Attempts: attempts, Next: steps.Request{Wait: clock.Left(ctx)}})
-		if reason != nil {
+		if reason := r.next(ctx, &schedule, steps.Failure{Result: result, Attempts: attempts, Left: clock.Left(ctx)}); reason != nil {
 			return stopped(attempts, reason, err)
 		}
 		events.Notify(ctx, r.settings.Load().Observer,
-			policy.Event{Kind: policy.EventRetry, Attempt: attempts, Outcome: result.Outcome, Delay: wait, Err: err})
-		if !clock.Sleep(ctx, wait) {
+			policy.Event{Kind: policy.EventRetry, Attempt: attempts, Outcome: result.Outcome, Delay: schedule.Wait, Err: err})
+		if !clock.Sleep(ctx, schedule.Wait) {
 			return stopped(attempts, check.Ended(ctx), err)
 		}
 	}
@@ -120,21 +115,6 @@ func stopped(attempts int, reason, last error) error {
 		return errors.Join(last)
 	}
 	return last
-}
-
-// next pays for a retry and returns how long to wait before it, or returns the
-// reason to stop.
-func (r *Retrier) next(ctx context.Context, schedule *schedule, f steps.Failure) (time.Duration, error) {
-	s := r.settings.Load()
-	if f.Attempts >= s.MaxAttempts {
-		return 0, ErrMaxAttempts
-	}
-	wait, err := schedule.next(s, &r.jitter, f)
-	// After a conflict the budget has nothing to protect, and a call that gives way is paced by its queue.
-	if err != nil || f.Result.Outcome == policy.Conflicted || f.Next.Has(steps.GivesWay) {
-		return wait, err
-	}
-	return r.pay(ctx, s, f, wait)
 }
 
 // A Snapshot is a Retrier's state at one moment.

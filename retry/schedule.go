@@ -3,24 +3,22 @@ package retry
 import (
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/seawall-go/seawall/internal/jitter"
 	"github.com/seawall-go/seawall/internal/steps"
 )
 
-// A schedule is one call's place in its sequence of waits.
-type schedule struct{ waits backoff.BackOff }
-
-// next returns the wait before the next attempt, or why there should be none.
-func (s *schedule) next(cfg *settings, luck *jitter.Source, f steps.Failure) (time.Duration, error) {
-	wait, left := s.backoff(&cfg.Config, luck, f.Attempts), f.Next.Wait
+// plan sets the wait before the next attempt, or returns why there should be none.
+func plan(s *steps.Schedule, cfg *settings, luck *jitter.Source, f steps.Failure) error {
+	if f.Attempts >= cfg.MaxAttempts {
+		return ErrMaxAttempts
+	}
+	wait, left := backoffOf(s, &cfg.Config, luck, f.Attempts), f.Left
 	if wait < 0 {
-		return 0, ErrMaxAttempts
+		return ErrMaxAttempts
 	}
 	if asked := f.Result.RetryAfter; asked > 0 {
-		if asked > cfg.MaxRetryAfter && (cfg.boundsRetryAfter || !f.Next.Has(steps.GivesWay)) || asked >= left {
-			return 0, ErrNoTime
+		if asked > cfg.MaxRetryAfter && (cfg.boundsRetryAfter || !f.IsPaced) || asked >= left {
+			return ErrNoTime
 		}
 		// Everyone was told the same time, so jitter goes on top: a little, and
 		// never so much that a wait which was within a bound passes it.
@@ -31,26 +29,27 @@ func (s *schedule) next(cfg *settings, luck *jitter.Source, f steps.Failure) (ti
 		wait = max(wait%(room+1)+asked, min(wait, left/2))
 	}
 	if wait >= left {
-		return 0, ErrNoTime
+		return ErrNoTime
 	}
-	return wait, nil
+	s.Wait = wait
+	return nil
 }
 
-// backoff returns the wait before a retry, counted from 1, or a negative one for stop.
-func (s *schedule) backoff(cfg *Config, luck *jitter.Source, retry int) time.Duration {
+// backoffOf returns the wait before a retry, counted from 1, or a negative one for stop.
+func backoffOf(s *steps.Schedule, cfg *Config, luck *jitter.Source, retry int) time.Duration {
 	if cfg.Backoff == nil {
 		if doublings := retry - 1; cfg.BaseDelay <= cfg.MaxDelay>>doublings {
 			return luck.Below(cfg.BaseDelay << doublings)
 		}
 		return luck.Below(cfg.MaxDelay)
 	}
-	if s.waits == nil {
-		if s.waits = cfg.Backoff(); s.waits == nil {
+	if s.Backoff == nil {
+		if s.Backoff = cfg.Backoff(); s.Backoff == nil {
 			panic("seawall: Retry.Backoff returned nil; return a new backoff.BackOff")
 		}
-		s.waits.Reset()
+		s.Backoff.Reset()
 	}
-	wait := s.waits.NextBackOff()
+	wait := s.Backoff.NextBackOff()
 	if cfg.MaxDelay > 0 && wait > cfg.MaxDelay { // All cut to one length, callers would return together.
 		return cfg.MaxDelay - luck.Below(cfg.MaxDelay/2)
 	}

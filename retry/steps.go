@@ -2,7 +2,6 @@ package retry
 
 import (
 	"context"
-	"time"
 
 	"github.com/seawall-go/seawall/internal/steps"
 )
@@ -12,11 +11,12 @@ type handle = steps.Handle[steps.Retrier]
 // asSteps implements [steps.Retrier].
 type asSteps struct{ *Retrier }
 
-func (r asSteps) Next(ctx context.Context, waits steps.Schedule, f steps.Failure) (steps.Schedule, time.Duration, error) {
-	s := schedule{waits}
-	wait, err := r.next(ctx, &s, f)
-	return s.waits, wait, err
+func (r asSteps) Next(ctx context.Context, s steps.Schedule, f steps.Failure) (steps.Schedule, error) {
+	err := r.next(ctx, &s, f)
+	return s, err
 }
 
+func (r asSteps) End(s steps.Schedule) { r.end(&s) }
+
 func (r asSteps) Earn()       { r.budget.Earn() }
-func (r asSteps) Spend() bool { return r.budget.Spend(1) }
+func (r asSteps) Spend() bool { return r.budget.Spend() }

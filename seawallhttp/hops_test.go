@@ -52,7 +52,7 @@ func TestAttemptsDoNotMultiplyAlongAChain(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		assert.LessOrEqual(t, c.hits.Load(), int64(30+3*20), "each hop has 20 retries; three attempts at each would make 810")
+		assert.LessOrEqual(t, c.hits.Load(), int64(30+3*(20+30)), "each hop has 20 retries and one for each call; three attempts at each would make 810")
 	})
 }
 

@@ -1,63 +1,85 @@
-// Package budget bounds extra attempts: over any stretch of time, retries and
-// hedges together number at most burst + ratio × successes.
+// Package budget bounds retries and hedges.
 package budget
 
-import "sync/atomic"
+import (
+	"sync"
+	"sync/atomic"
+	"time"
 
-// The size of a bucket, and what a success adds, unless the user says otherwise.
+	"github.com/seawall-go/seawall/internal/clock"
+)
+
+// What a Bucket may owe, and what a success repays, unless the user says otherwise.
 const (
 	DefaultBurst = 20
 	DefaultRatio = 1
 )
 
-// token is one attempt's worth, in the fixed point that fits an atomic.
-const token = 1_000_000
+const (
+	// token is one attempt's worth, in the fixed point that fits an atomic.
+	token = 1_000_000
+	// Time repays too, or a caller whose first attempts always fail could never get out of debt.
+	repayEvery = time.Minute
+)
 
-// A Bucket holds the tokens that extra attempts spend. It starts full.
+// A Bucket may owe a burst of extra attempts, and one for each of its Borrowers.
 type Bucket struct {
-	// Counting what is missing lets a success, when nothing is, write nothing.
-	missing     atomic.Int64
-	size, yield atomic.Int64
+	// Borrowers is the calls that have failed and are still in progress. One event,
+	// such as a lost connection, can fail any number at once.
+	Borrowers atomic.Int64
+
+	debt, burst, yield atomic.Int64
+
+	mu       sync.Mutex
+	repaidAt clock.Instant // Time has repaid until then.
 }
 
-// Resize sets the bucket's size and what a success adds. Spent tokens stay spent.
+// Resize sets the burst and what a success repays. The debt stays.
 func (b *Bucket) Resize(burst int, ratio float64) {
-	b.size.Store(int64(burst) * token)
+	b.burst.Store(int64(burst) * token)
 	b.yield.Store(int64(min(ratio, float64(burst)) * token))
 }
 
-// Earn records a success.
+// Earn records a success. With no debt it writes nothing.
 func (b *Bucket) Earn() {
-	if b.missing.Load() != 0 {
-		b.refill()
+	if b.debt.Load() != 0 {
+		b.repay(b.yield.Load())
 	}
 }
 
-func (b *Bucket) refill() {
+func (b *Bucket) repay(amount int64) {
 	for {
-		missing := b.missing.Load()
-		if b.missing.CompareAndSwap(missing, max(min(missing, b.size.Load())-b.yield.Load(), 0)) {
+		if debt := b.debt.Load(); b.debt.CompareAndSwap(debt, max(debt-amount, 0)) {
 			return
 		}
 	}
 }
 
-// IsFull reports whether nothing is spent.
-func (b *Bucket) IsFull() bool { return b.missing.Load() == 0 }
-
-// Spend takes n tokens if the bucket has them.
-func (b *Bucket) Spend(n int) bool {
-	for {
-		missing := b.missing.Load()
-		after := missing + int64(n)*token
-		if after > b.size.Load() {
-			return false
-		}
-		if b.missing.CompareAndSwap(missing, after) {
-			return true
-		}
+// Spend borrows one attempt, if it may.
+func (b *Bucket) Spend() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.room() < token {
+		return false
 	}
+	b.debt.Add(token)
+	return true
 }
 
-// Tokens returns how many tokens are left.
-func (b *Bucket) Tokens() float64 { return float64(max(b.size.Load()-b.missing.Load(), 0)) / token }
+// Tokens returns how many attempts it could borrow now.
+func (b *Bucket) Tokens() float64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return float64(max(b.room(), 0)) / token
+}
+
+// room needs mu.
+func (b *Bucket) room() int64 {
+	now := clock.Now()
+	minutes := max(now.Sub(b.repaidAt)/repayEvery, 0)
+	b.repay(int64(minutes) * token)
+	if b.repaidAt = b.repaidAt.Add(minutes * repayEvery); b.debt.Load() == 0 {
+		b.repaidAt = now
+	}
+	return b.burst.Load() + b.Borrowers.Load()*token - b.debt.Load()
+}

@@ -7,8 +7,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/internal/route"
@@ -88,31 +86,6 @@ type Timeout interface {
 	Deadline(end deadline.Deadline, now clock.Instant) deadline.Deadline
 	// Record reports how an attempt ended.
 	Record(result policy.Result)
-}
-
-// Retrier is the steps of a *retry.Retrier.
-type Retrier interface {
-	// Next pays for a retry and returns how long to wait before it, or returns the
-	// reason to stop. During a Blip it may wait for the budget. Pass the Schedule that it returns to the call's next Next.
-	Next(ctx context.Context, s Schedule, f Failure) (Schedule, time.Duration, error)
-	// Earn adds a success to the budget.
-	Earn()
-	// Spend pays for a hedge, and reports whether the budget had enough.
-	Spend() bool
-}
-
-// A Schedule is one call's place in its sequence of waits. It is nil at first.
-type Schedule = backoff.BackOff
-
-// A Failure describes a call whose latest attempt failed and may be retried.
-type Failure struct {
-	Result policy.Result
-	// Attempts is how many have run.
-	Attempts int
-	// Next describes the attempt that would follow.
-	Next Request
-	// Usual is how long an answer takes, or zero if that is not known.
-	Usual time.Duration
 }
 
 // Hedger is the steps of a *hedge.Hedger.
