@@ -13,19 +13,20 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// Classify marks an error of PostgreSQL, MySQL or MariaDB, for
+// Classify marks an error of PostgreSQL, MySQL, MariaDB or SQLite, for
 // [seawall.Config.Classify]:
 //
-//   - A deadlock, a serialization failure or a lock timeout is a [policy.Conflict].
+//   - A deadlock, a serialization failure, a lock timeout or a statement that
+//     must be prepared again is a [policy.Conflict].
 //   - A missing row, a broken constraint, a bad statement or a RAISE is [policy.Permanent].
-//   - A refused login is marked [policy.NoRetry].
+//   - A refused login, or a damaged or missing file, is marked [policy.NoRetry].
 //   - A lost connection, a timeout, or a server that is stopping, full or
 //     read-only stays unmarked, and so is retried.
 //   - Any other error, such as one of Scan or one of your own, is marked [policy.Ignore].
 //
 // An error that is marked already stays as it is.
 func Classify(err error) error {
-	if err == nil || policy.Judge(context.Background(), err) != (policy.Result{Outcome: policy.Failed}) {
+	if !isUnmarked(err) {
 		return err
 	}
 	switch kindOf(err) {
@@ -33,12 +34,16 @@ func Classify(err error) error {
 		return policy.Conflict(err)
 	case rejected:
 		return policy.Permanent(err)
-	case badLogin:
+	case lasting:
 		return policy.NoRetry(err)
-	case unavailable:
+	case unavailable, readOnly:
 		return err
 	}
 	return policy.Ignore(err)
+}
+
+func isUnmarked(err error) bool {
+	return policy.Judge(context.Background(), err) == policy.Result{Outcome: policy.Failed}
 }
 
 type kind uint8
@@ -48,8 +53,9 @@ const (
 	local             // It arose in this process.
 	conflict          // The database undid the work, in favour of another transaction.
 	rejected          // The database undid the work, and would do so again.
-	badLogin
-	unavailable
+	lasting           // The database fails until a person repairs something.
+	unavailable       // It may work again at any moment.
+	readOnly          // Another session may reach the new primary.
 )
 
 // kindOf returns the kind of the outermost error in err's tree that has one.
@@ -73,7 +79,7 @@ func kindOf(err error) kind {
 func kindOfLink(err error) kind {
 	switch e := err.(type) {
 	case interface{ SQLState() string }: // pgx and lib/pq.
-		return kindOfState(e.SQLState())
+		return kindOfState(e.SQLState(), err.Error())
 	case *net.OpError, *net.DNSError:
 		return unavailable
 	}
@@ -83,13 +89,29 @@ func kindOfLink(err error) kind {
 	case driver.ErrBadConn, sql.ErrConnDone, io.EOF, io.ErrUnexpectedEOF, context.Canceled, context.DeadlineExceeded:
 		return unavailable
 	}
-	if number, state, ok := asMySQL(err); ok {
-		if k, listed := mysqlNumbers[number]; listed {
-			return k
+	// The other drivers' errors share no method that we could ask for.
+	switch name := reflect.TypeOf(err).String(); {
+	case strings.HasSuffix(name, ".MySQLError"):
+		state := field[[5]byte](err, "SQLState")
+		return kindOfMySQL(field[uint16](err, "Number"), strings.TrimRight(string(state[:]), "\x00"), err.Error())
+	case name == "sqlite3.Error": // mattn/go-sqlite3.
+		return sqliteCodes[uint8(field[int](err, "Code"))]
+	case name == "*sqlite.Error": // modernc.org/sqlite.
+		if e, ok := err.(interface{ Code() int }); ok {
+			return sqliteCodes[uint8(e.Code())]
 		}
-		return kindOfState(state)
 	}
 	return kindOfText(err.Error())
+}
+
+// field returns an exported field of err, or zero if it has no such field.
+func field[T any](err error, name string) (value T) {
+	if v := reflect.Indirect(reflect.ValueOf(err)); v.Kind() == reflect.Struct {
+		if f, to := v.FieldByName(name), reflect.TypeFor[T](); f.IsValid() && f.CanConvert(to) {
+			value, _ = reflect.TypeAssert[T](f.Convert(to))
+		}
+	}
+	return value
 }
 
 // kindOfText is for errors that have no type, or none that we can import.
@@ -112,81 +134,4 @@ func kindOfText(text string) kind {
 		return unavailable
 	}
 	return unrecognized
-}
-
-func kindOfState(state string) kind {
-	if len(state) != len("40001") {
-		return unrecognized
-	}
-	if k, listed := states[state]; listed {
-		return k
-	}
-	if k, listed := states[state[:2]]; listed {
-		return k
-	}
-	return rejected // RAISE can make up any code.
-}
-
-// states holds SQLSTATE codes, and classes of them.
-var states = map[string]kind{
-	"08":    unavailable,  // Connection exception.
-	"25006": unavailable,  // Read-only: the primary has moved.
-	"25P03": unavailable,  // The session was ended for being idle in a transaction.
-	"25P04": unavailable,  // The session was ended by transaction_timeout.
-	"28":    badLogin,     // Invalid authorization.
-	"3D":    badLogin,     // No such database.
-	"40001": conflict,     // Serialization failure, and MySQL's deadlock.
-	"40003": unavailable,  // Statement completion unknown.
-	"40P01": conflict,     // Deadlock.
-	"53":    unavailable,  // Out of disk, memory or connections.
-	"55P03": conflict,     // Lock not available.
-	"57":    unavailable,  // Cancelled, timed out, stopping or starting.
-	"58":    unavailable,  // I/O error.
-	"70":    unavailable,  // MySQL: the query or the connection was killed.
-	"72":    conflict,     // Snapshot too old.
-	"HY":    unrecognized, // MySQL: see the number.
-	"XX":    unavailable,  // Internal error.
-}
-
-// mysqlNumbers holds the errors whose SQLSTATE is too general, or misleads.
-var mysqlNumbers = map[uint16]kind{
-	1020: conflict,    // The row changed since it was read.
-	1021: unavailable, // Disk full.
-	1030: unavailable, // Error from the storage engine.
-	1037: unavailable, // Out of memory.
-	1041: unavailable, // Out of resources.
-	1044: badLogin,    // No access to the database.
-	1049: badLogin,    // No such database.
-	1114: unavailable, // Table full.
-	1135: unavailable, // Cannot create a thread.
-	1180: unavailable, // Error during commit.
-	1203: unavailable, // Too many connections of this user.
-	1205: conflict,    // Lock wait timeout.
-	1226: unavailable, // This user's resource limit.
-	1290: unavailable, // Read-only server.
-	1364: rejected,    // A column has no default value.
-	1366: rejected,    // A wrong value for a column.
-	1836: unavailable, // Read-only mode.
-	2006: unavailable, // From a proxy: the server has gone away.
-	2013: unavailable, // From a proxy: the connection was lost.
-	3024: unavailable, // Statement timeout.
-	3101: conflict,    // Group replication rolled the transaction back.
-	3572: conflict,    // NOWAIT found a lock.
-	3819: rejected,    // A CHECK constraint.
-	4031: unavailable, // Disconnected for being idle.
-}
-
-// asMySQL reads a *mysql.MySQLError, which has fields but no methods for them.
-func asMySQL(err error) (number uint16, state string, ok bool) {
-	v := reflect.Indirect(reflect.ValueOf(err))
-	if v.Kind() != reflect.Struct || v.Type().Name() != "MySQLError" {
-		return 0, "", false
-	}
-	numberField, stateField := v.FieldByName("Number"), v.FieldByName("SQLState")
-	if !numberField.IsValid() || !stateField.IsValid() {
-		return 0, "", false
-	}
-	number, ok = reflect.TypeAssert[uint16](numberField)
-	code, _ := reflect.TypeAssert[[5]byte](stateField)
-	return number, strings.TrimRight(string(code[:]), "\x00"), ok
 }

@@ -5,8 +5,8 @@
 // Make the Pipeline from [Defaults]. Write with [Tx] or [Exec], or with
 // [NativeTx] if you use pgx without database/sql. Read with [seawall.Do].
 //
-// The package imports no driver. It knows the errors of pgx, lib/pq and
-// go-sql-driver/mysql.
+// The package imports no driver. It knows the errors of pgx, lib/pq,
+// go-sql-driver/mysql, modernc.org/sqlite and mattn/go-sqlite3.
 package seawallsql
 
 import (

@@ -36,8 +36,11 @@ type DB interface {
 //
 // Errors go through [Classify], whatever p's settings. After a conflict or a
 // lost connection fn runs again in a new transaction, so it must have no effect
-// outside tx. If Tx returns an error, nothing was committed, unless the error
-// matches [ErrCommitUnknown].
+// outside tx. If the session has become read-only, Tx closes db's idle connections
+// first, so that the retry can reach the new primary.
+//
+// If Tx returns an error, nothing was committed, unless the error matches
+// [ErrCommitUnknown].
 func Tx(ctx context.Context, p *seawall.Pipeline, db DB, txOpts *sql.TxOptions, fn func(context.Context, *sql.Tx) error, opts ...seawall.CallOption) error {
 	switch {
 	case db == nil || db == (*sql.DB)(nil) || db == (*sql.Conn)(nil):
@@ -45,11 +48,21 @@ func Tx(ctx context.Context, p *seawall.Pipeline, db DB, txOpts *sql.TxOptions, 
 	case fn == nil:
 		return check.ErrNilFunc
 	}
+	// A caller that asked for a read-only transaction is not looking for the primary.
+	markOwnFault := func(err error) error {
+		if txOpts != nil && txOpts.ReadOnly && kindOf(err) == readOnly {
+			return policy.Permanent(err)
+		}
+		return err
+	}
 	begin := func(ctx context.Context) (sqlTx, error) {
 		tx, err := db.BeginTx(ctx, txOpts)
-		return sqlTx{tx}, err
+		if err = markOwnFault(err); isOnStandby(err) {
+			closeIdle(ctx, db)
+		}
+		return sqlTx{tx, db}, err
 	}
-	return NativeTx(ctx, p, begin, func(ctx context.Context, tx sqlTx) error { return fn(ctx, tx.tx) }, opts...)
+	return NativeTx(ctx, p, begin, func(ctx context.Context, tx sqlTx) error { return markOwnFault(fn(ctx, tx.tx)) }, opts...)
 }
 
 // Exec runs one statement as [Tx] would, in a transaction of its own, so that it
@@ -74,7 +87,8 @@ type Transaction interface {
 }
 
 // NativeTx is [Tx] for the transactions that begin returns. With pgx, pass
-// pool.Begin, or a function that calls pool.BeginTx.
+// pool.Begin, or a function that calls pool.BeginTx. A connection that refuses a
+// write as read-only is closed.
 func NativeTx[T Transaction](ctx context.Context, p *seawall.Pipeline, begin func(context.Context) (T, error), fn func(context.Context, T) error, opts ...seawall.CallOption) error {
 	if begin == nil || fn == nil {
 		return check.ErrNilFunc
@@ -134,6 +148,10 @@ func attempt[T Transaction](ctx context.Context, begin func(context.Context) (T,
 		err = ctx.Err()
 	}
 	if err != nil {
+		if isOnStandby(err) {
+			leaveSession(txCtx, tx)
+			return false, err
+		}
 		// If fn ended the transaction itself, err may be that of its commit.
 		endedByFn := isDone(tx.Rollback(txCtx)) && txCtx.Err() == nil
 		return endedByFn && kindOf(err) == unavailable, err
@@ -180,7 +198,10 @@ func (e *commitUnknownError) Is(target error) bool {
 }
 
 // sqlTx is a [*sql.Tx] as a [Transaction].
-type sqlTx struct{ tx *sql.Tx }
+type sqlTx struct {
+	tx *sql.Tx
+	db DB
+}
 
 func (t sqlTx) Commit(ctx context.Context) error   { return within(ctx, t.tx.Commit) }
 func (t sqlTx) Rollback(ctx context.Context) error { return within(ctx, t.tx.Rollback) }

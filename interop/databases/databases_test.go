@@ -42,17 +42,29 @@ var everywhere = []test{
 	{"an error that would come again is tried once", tryOnce},
 	{"a lost commit reply leaves one row", loseCommitReply},
 	{"a killed session is retried", killSession},
+	{"a function that commits by itself is not repeated", commitInFunction},
+	{"the end of a user's own input is not a lost connection", meetOwnEOF},
+	{"a write in a read-only transaction is tried once", writeInReadOnlyTx},
 	{"money is conserved", conserveMoney},
 }
 
+var postgresDrivers = []string{"pgx", "postgres", "native pgx"}
+
 func TestPostgreSQL(t *testing.T) {
 	s := startPostgres(t)
-	runTests(t, s, []string{"pgx", "postgres", "native pgx"}, append(everywhere,
+	runTests(t, s, postgresDrivers, append(everywhere,
 		test{"a conflict at the commit is retried", conflictAtCommit},
 		test{"a commit that rolls back is not unknown", rollBackAtCommit},
 		test{"a server that accepts no writes yet is retried", waitForPromotion},
 		test{"a statement that times out is a timeout", timeOut},
+		test{"a statement whose table changed is prepared again", changeResultType},
+		test{"a database that accepts no connections is a failure", meetClosedDatabase},
+		test{"every error code has its meaning", raiseEveryCode},
 	))
+	t.Run("a retry leaves a read-only session", func(t *testing.T) { failOverPostgres(t, s) })
+	t.Run("PgBouncer", func(t *testing.T) { throughPgBouncer(t, s) })
+	t.Run("a connection that pgx has closed is a failure", func(t *testing.T) { useClosedConn(t, s) })
+	t.Run("a wrong number of arguments is an answer", func(t *testing.T) { bindTooFew(t, s) })
 	t.Run("the manual's example for pgx", func(t *testing.T) {
 		s.exec(t, "CREATE TABLE balances AS SELECT 'ann' AS owner, 1 AS cents")
 		pool, err := pgxpool.New(t.Context(), s.dsn(s.addr))
@@ -63,13 +75,20 @@ func TestPostgreSQL(t *testing.T) {
 	})
 }
 
-func TestMariaDB(t *testing.T) { runTests(t, startMariaDB(t), []string{"mysql"}, everywhere) }
+func TestMariaDB(t *testing.T) {
+	runTests(t, startMariaDB(t), []string{"mysql"}, append(everywhere,
+		test{"a retry leaves a read-only session", failOverMariaDB},
+		test{"a statement that the server forbids is tried once", sendForbidden},
+		test{"a connection that breaks during the login is a failure", breakLogin},
+		test{"an error in place of the greeting is a failure", refuseGreeting},
+	))
+}
 
 func runTests(t *testing.T, s *server, drivers []string, tests []test) {
 	for _, driver := range drivers {
 		for _, test := range tests {
 			t.Run(driver+"/"+test.name, func(t *testing.T) {
-				s.exec(t, "DROP TABLE IF EXISTS counter", "CREATE TABLE counter (n INT)", "INSERT INTO counter VALUES (0)")
+				s.resetCounter(t)
 				p := newProxy(t, s.addr)
 				test.run(t, rig{s, p, driver, newClient(t, driver, s.dsn(p.addr))})
 			})
@@ -78,6 +97,10 @@ func runTests(t *testing.T, s *server, drivers []string, tests []test) {
 }
 
 const readCounter, addToCounter = "SELECT n FROM counter", "UPDATE counter SET n = n + 1"
+
+func (s *server) resetCounter(t *testing.T) {
+	s.exec(t, "DROP TABLE IF EXISTS counter", "CREATE TABLE counter (n INT)", "INSERT INTO counter VALUES (0)")
+}
 
 func increment(s session) error {
 	var n int
@@ -113,13 +136,9 @@ func contendForOneRow(t *testing.T, r rig) {
 }
 
 func tryOnce(t *testing.T, r rig) {
-	placeholder := "$1"
-	if r.driver == "mysql" {
-		placeholder = "?"
-	}
 	for name, fn := range map[string]func(session) error{
 		"RAISE":    func(s session) error { return s.exec(r.raise) },
-		"argument": func(s session) error { return s.exec("UPDATE counter SET n = "+placeholder, make(chan int)) },
+		"argument": func(s session) error { return s.exec("UPDATE counter SET n = "+r.placeholder(), make(chan int)) },
 		"Scan":     func(s session) error { return s.scan("SELECT 'text'", new(int)) },
 		"no rows":  func(s session) error { return s.scan(readCounter+" WHERE n < 0", new(int)) },
 		"syntax":   func(s session) error { return s.exec("SELEC 1") },

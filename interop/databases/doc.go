@@ -1,3 +1,3 @@
-// Package databases tests seawallsql on real PostgreSQL and MariaDB servers,
-// which the tests start.
+// Package databases tests seawallsql on SQLite, and on real PostgreSQL, PgBouncer
+// and MariaDB servers, which the tests start.
 package databases

@@ -17,6 +17,8 @@ var commit = regexp.MustCompile(`(?i)commit\x00?$`)
 // A proxy stands before a server, and closes a connection when told to.
 type proxy struct {
 	addr string
+	// upstream is where new connections go.
+	upstream atomic.Pointer[string]
 	// How many of the next commits to lose: before the server gets them, or after it answers.
 	loseCommits, loseReplies atomic.Int32
 }
@@ -26,13 +28,14 @@ func newProxy(t *testing.T, upstream string) *proxy {
 	require.NoError(t, err)
 	t.Cleanup(func() { listener.Close() })
 	p := &proxy{addr: listener.Addr().String()}
+	p.upstream.Store(&upstream)
 	go func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go p.serve(client, upstream)
+			go p.serve(client, *p.upstream.Load())
 		}
 	}()
 	return p

@@ -56,7 +56,7 @@ func startMariaDB(t *testing.T) *server {
 	s, port := newServer(t)
 	options := []string{"--no-defaults", "--datadir=" + filepath.Join(s.dir, "data"), "--innodb-log-file-size=16M", "--innodb-flush-log-at-trx-commit=2"}
 	s.run(t, install, append(options, "--auth-root-authentication-method=normal")...)
-	s.command = append([]string{mariadbd}, append(options, "--bind-address=127.0.0.1", "--port="+port, "--socket=socket", "--skip-name-resolve")...)
+	s.command = append([]string{mariadbd}, append(options, "--bind-address=127.0.0.1", "--port="+port, "--socket=socket", "--skip-name-resolve", "--secure-file-priv="+s.dir)...)
 	s.crashWith = syscall.SIGKILL
 	s.dsn = func(addr string) string { return "root@tcp(" + addr + ")/test" }
 	s.listSessions = "SELECT id FROM information_schema.processlist WHERE user = 'root' AND id <> CONNECTION_ID()"
