@@ -22,6 +22,7 @@ import (
 type bucket struct {
 	tokens *rate.Limiter
 	queue  *queue // Nil while nobody waits.
+	aside  int    // The costs of the background calls that wait outside the queue.
 	// No token is due before emptyUntil, so a flood is refused without arithmetic.
 	emptyUntil clock.Instant
 }
@@ -173,12 +174,26 @@ func (b *bucket) serve(now clock.Instant) {
 	b.queue = nil
 }
 
-// tune changes the rate and the burst, and refuses each waiter whose turn would
-// now come too late.
+// adjust takes n more tokens for an attempt that has run, or gives some back.
+func (b *bucket) adjust(now clock.Instant, n int, refuse refusal) {
+	if n <= 0 {
+		b.add(now, -n)
+		return
+	}
+	b.spend(now, n)
+	b.refuseLate(now, refuse)
+}
+
+// tune changes the rate and the burst.
 func (b *bucket) tune(now clock.Instant, perSecond float64, burst int, refuse refusal) {
 	b.tokens.SetLimitAt(timeOf(now), rate.Limit(perSecond))
 	b.tokens.SetBurstAt(timeOf(now), burst)
 	b.emptyUntil = 0
+	b.refuseLate(now, refuse)
+}
+
+// refuseLate refuses each waiter whose turn would now come too late.
+func (b *bucket) refuseLate(now clock.Instant, refuse refusal) {
 	b.serve(now)
 	if b.queue == nil {
 		return

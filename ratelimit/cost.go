@@ -18,23 +18,39 @@ type costKey struct{}
 // costsInUse lets a program that sets no cost skip the search of the context.
 var costsInUse atomic.Bool
 
-// WithCost returns a context in which each attempt takes cost tokens in place of
-// one, for a quota that counts bytes or a model's tokens. A cost of zero is free.
-// One that is negative, or above Burst or KeyBurst, fails with [ErrCost].
-func WithCost(ctx context.Context, cost int) context.Context {
+// A cost is the value that WithCost puts in a context.
+type cost struct {
+	tokens int
+	// unsettled counts the attempts that have paid it, so that none gets it back twice.
+	unsettled atomic.Int64
+}
+
+// WithCost returns a context in which each attempt takes that many tokens in place
+// of one, for a quota that counts bytes or a model's tokens. A cost of zero is free.
+// One that is negative, or above Burst or KeyBurst, fails with [ErrCost]. If it is
+// an estimate, see [Limiter.Settle].
+func WithCost(ctx context.Context, tokens int) context.Context {
 	if !costsInUse.Load() {
 		costsInUse.Store(true)
 	}
-	return context.WithValue(ctx, costKey{}, cost)
+	return context.WithValue(ctx, costKey{}, &cost{tokens: tokens})
 }
 
-func costOf(ctx context.Context) int {
+// costOf returns nil if ctx has no cost.
+func costOf(ctx context.Context) (c *cost) {
 	if costsInUse.Load() {
-		if cost, ok := ctx.Value(costKey{}).(int); ok {
-			return cost
+		c, _ = ctx.Value(costKey{}).(*cost)
+	}
+	return c
+}
+
+// settleOne reports whether an attempt had paid c and was not yet settled. Now it is.
+func (c *cost) settleOne() bool {
+	for {
+		if n := c.unsettled.Load(); n == 0 || c.unsettled.CompareAndSwap(n, n-1) {
+			return n > 0
 		}
 	}
-	return 1
 }
 
 func (c *Config) checkCost(cost int) error {

@@ -4,7 +4,8 @@
 // An attempt takes one token, or as many as [WithCost] says. One over the limit
 // is refused at once, or waits its turn for a bounded time. One whose turn would
 // come too late is refused without waiting, and one that gives up leaves its turn
-// to the next.
+// to the next. One of [policy.Background] priority leaves half of the burst to
+// other calls, if there was one in the last minute.
 package ratelimit
 
 import (
@@ -31,6 +32,9 @@ var (
 	errTooManyKeys = fmt.Errorf("%w: every one of RateLimit.MaxKeys keys is in use", errKeyLimited)
 )
 
+// reserveFor is how long after any other call the background ones leave room for more.
+const reserveFor = time.Minute
+
 func refuseKey(wait time.Duration) error { return policy.RetryAfter(errKeyLimited, wait) }
 
 // A Limiter admits attempts at a steady rate. Make one with [New]. It is safe
@@ -45,7 +49,8 @@ type Limiter struct {
 	keys           keyTable
 	waiting        int
 	lease          Lease
-	reserveUntil   clock.Instant // Until then, callers who give way leave half of a burst.
+	charges        ledger
+	reserveUntil   clock.Instant // Until then, background calls leave half of a burst.
 	admitted       uint64
 	refusedOverall uint64
 	refusedByKey   uint64
@@ -103,10 +108,16 @@ func (l *Limiter) Run(ctx context.Context, fn func(context.Context) error) error
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
-	if _, err := l.acquire(ctx, steps.Alone()); err != nil {
+	permit, _, err := l.acquire(ctx, clock.Forever)
+	if err != nil {
 		return err
 	}
-	return fn(ctx)
+	if err = fn(ctx); err != nil && permit != oneToken {
+		result := policy.Judge(ctx, err)
+		result.Latency = 1 // It ran.
+		l.Release(permit, result)
+	}
+	return err
 }
 
 // Acquire takes a token, waiting no longer than MaxWait and ctx allow.
@@ -117,76 +128,72 @@ func (l *Limiter) Acquire(ctx context.Context) (policy.Permit, error) {
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}
-	_, err := l.acquire(ctx, steps.Alone())
-	return 0, err
+	permit, _, err := l.acquire(ctx, clock.Forever)
+	return permit, err
 }
-
-// Release does nothing: a token is spent however its attempt ends. It makes a
-// Limiter a [policy.Gate].
-func (l *Limiter) Release(policy.Permit, policy.Result) {}
 
 // A request is one attempt on its way through the buckets.
 type request struct {
-	ctx  context.Context
-	cost int
-	steps.Flags
-	limit      time.Duration
+	ctx          context.Context
+	cost         int
+	isBackground bool
+	// An attempt with no time to wait only asks if there is room, and its refusal is not counted.
+	wait       time.Duration
 	start, now clock.Instant
 }
 
-func (l *Limiter) acquire(ctx context.Context, asks steps.Request) (time.Duration, error) {
+func (l *Limiter) acquire(ctx context.Context, wait time.Duration) (_ policy.Permit, waited bool, err error) {
 	var hash uint64
 	keyed := l.keyed.Load()
 	if keyed {
 		hash = l.keys.hashOf(ctx)
 	}
-	cost := costOf(ctx)
+	c := charge{cost: costOf(ctx)}
+	var r request // Filled in place, since a copy would stall the processor.
+	r.ctx, r.cost, r.wait, r.isBackground = ctx, c.tokens(), wait, policy.PriorityOf(ctx) == policy.Background
 
 	l.mu.Lock()
-	if cost != 1 {
-		if err := l.config.checkCost(cost); err != nil || cost == 0 {
-			l.mu.Unlock()
-			return 0, err
+	defer l.mu.Unlock()
+	if r.cost != 1 {
+		if err := l.config.checkCost(r.cost); err != nil {
+			return 0, false, err
 		}
 	}
-	now := clock.Now()
-	var r request // Filled in place, since a copy would stall the processor.
-	r.ctx, r.cost, r.Flags, r.limit, r.start, r.now = ctx, cost, asks.Flags, min(asks.Wait, l.config.MaxWait), now, now
-	if !r.Has(steps.GivesWay) {
-		l.reserveUntil = now.Add(steps.GiveWayFor)
+	r.now = clock.Now()
+	if r.start = r.now; !r.isBackground {
+		l.reserveUntil = r.now.Add(reserveFor)
 	}
-	var err error
-	if keyed && l.config.KeyRate > 0 {
-		err = l.takeForKey(&r, hash)
-	} else {
+	switch {
+	case r.cost == 0:
+	case keyed && l.config.KeyRate > 0:
+		c.key, err = l.takeForKey(&r, hash)
+	default:
 		err = l.takeOverall(&r)
 	}
-	if err == nil && !r.Has(steps.OnlyAsks) {
-		l.admitted++
-		l.spent += uint64(cost)
+	if err != nil {
+		return 0, r.now > r.start, err
 	}
-	l.mu.Unlock()
-	return r.now.Sub(r.start), err
+	l.admitted++
+	l.spent += uint64(r.cost)
+	return l.charges.add(c), r.now > r.start, nil
 }
 
 // The key's limit comes first, so that a noisy key never queues for, or spends,
 // what all keys share.
-func (l *Limiter) takeForKey(r *request, hash uint64) error {
+func (l *Limiter) takeForKey(r *request, hash uint64) (*bucket, error) {
 	own, wait := l.keys.find(r.now, hash, &l.config)
 	if own == nil {
-		if !r.Has(steps.GivesWay) {
-			l.refusedByKey++
-		}
-		return policy.RetryAfter(errTooManyKeys, wait)
+		r.countRefusal(&l.refusedByKey)
+		return nil, policy.RetryAfter(errTooManyKeys, wait)
 	}
 	if err := l.take(r, own, refuseKey, &l.refusedByKey); err != nil {
-		return err
+		return nil, err
 	}
 	err := l.takeOverall(r)
-	if err != nil && !r.Has(steps.OnlyAsks) {
+	if err != nil {
 		own.add(r.now, r.cost)
 	}
-	return err
+	return own, err
 }
 
 func (l *Limiter) takeOverall(r *request) error {
@@ -194,42 +201,50 @@ func (l *Limiter) takeOverall(r *request) error {
 		return nil
 	}
 	err := l.take(r, &l.overall, l.refuseOverall, &l.refusedOverall)
-	if err != nil || !r.Has(steps.OnlyAsks) {
-		l.asked += uint64(r.cost)
-	}
+	l.asked += uint64(r.cost)
 	return err
+}
+
+func (r *request) countRefusal(refused *uint64) {
+	if r.wait > 0 {
+		*refused++
+	}
+}
+
+// timeLeft returns how much longer r may wait.
+func (l *Limiter) timeLeft(r *request) time.Duration {
+	left := min(r.wait, l.config.MaxWait) - r.now.Sub(r.start)
+	if left > 0 {
+		// A token that comes at the very deadline is of no use.
+		left = min(left, clock.Left(r.ctx)-1)
+	}
+	return left
 }
 
 // take is called with the lock held, and lets go of it while it waits.
 func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) error {
-	if r.Has(steps.GivesWay) {
-		return l.takeSpare(r, b, refuse)
+	if r.isBackground && r.now < l.reserveUntil {
+		if err := l.awaitSpare(r, b, refuse, refused); err != nil {
+			return err
+		}
 	}
 	wait := b.take(r.now, r.cost)
 	if wait == 0 {
 		return nil
 	}
-	left := r.limit - r.now.Sub(r.start)
-	if left > 0 {
-		// A token that comes at the very deadline is of no use.
-		left = min(left, clock.Left(r.ctx)-1)
-	}
+	left := l.timeLeft(r)
 	if wait > left {
-		*refused++
+		r.countRefusal(refused)
 		return refuse(wait)
 	}
 
 	w := b.join(r.now, r.now.Add(left), r.cost, &l.mu)
-	l.waiting++
-	l.mu.Unlock()
-	select {
-	case <-w.decided:
-	case <-r.ctx.Done():
-	}
-	ended := check.Ended(r.ctx)
-	l.mu.Lock()
-	l.waiting--
-	r.now = clock.Now()
+	ended := l.await(r, func() {
+		select {
+		case <-w.decided:
+		case <-r.ctx.Done():
+		}
+	})
 	if ended != nil {
 		b.leave(r.now, w)
 		return ended
@@ -240,19 +255,32 @@ func (l *Limiter) take(r *request, b *bucket, refuse refusal, refused *uint64) e
 	return w.err
 }
 
-// takeSpare is take for a caller who gives way, and who will ask again if refused.
-func (l *Limiter) takeSpare(r *request, b *bucket, refuse refusal) error {
-	needs := r.cost
-	if r.now < l.reserveUntil {
-		needs += b.tokens.Burst() / 2
+// awaitSpare waits until r can pay and leave half of the burst. It waits outside the
+// queue, where it holds up only other background calls.
+func (l *Limiter) awaitSpare(r *request, b *bucket, refuse refusal, refused *uint64) error {
+	wait := b.timeFor(b.needs(r.cost+b.tokens.Burst()/2) + float64(b.aside) - b.tokens.TokensAt(timeOf(r.now)))
+	if wait == 0 {
+		return nil
 	}
-	if wait := b.timeUntil(r.now, needs); wait > 0 {
+	if wait > l.timeLeft(r) {
+		r.countRefusal(refused)
 		return refuse(wait)
 	}
-	if !r.Has(steps.OnlyAsks) {
-		b.spend(r.now, r.cost)
-	}
-	return nil
+	b.aside += r.cost
+	defer func() { b.aside -= r.cost }()
+	return l.await(r, func() { clock.Sleep(r.ctx, wait) })
+}
+
+// await runs block without the lock, and returns an error if r's context has ended.
+func (l *Limiter) await(r *request, block func()) error {
+	l.waiting++
+	l.mu.Unlock()
+	block()
+	ended := check.Ended(r.ctx)
+	l.mu.Lock()
+	l.waiting--
+	r.now = clock.Now()
+	return ended
 }
 
 // A Snapshot is a Limiter's state at one moment.
@@ -266,10 +294,12 @@ type Snapshot struct {
 	// Keys is how many keys are remembered.
 	Keys int
 	// Admitted and Refused count attempts since New. RefusedByKey is the part of
-	// Refused that KeyRate or MaxKeys turned away.
+	// Refused that KeyRate or MaxKeys turned away. Refused leaves out hedges and
+	// waiting calls, and Admitted those that another policy then refused.
 	Admitted, Refused, RefusedByKey uint64
 	// Spent adds up the costs of the admitted attempts, and Asked those of all that
-	// Rate admitted or refused. Owed is the cost of those that wait for Rate.
+	// Rate admitted or refused. Both fall when tokens are given back. Owed is the cost
+	// of those that wait for Rate.
 	Spent, Asked, Owed uint64
 	// Lease is the part of Rate and Burst that this process has, if it shares them.
 	Lease Lease

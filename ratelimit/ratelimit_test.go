@@ -36,7 +36,7 @@ func acquireWithin(ctx context.Context, l *ratelimit.Limiter, limit time.Duratio
 // drain returns how many attempts are admitted without a wait.
 func drain(ctx context.Context, l *ratelimit.Limiter) (admitted int) {
 	for {
-		if _, err := acquireWithin(ctx, l, 0); err != nil {
+		if _, err := acquireWithin(ctx, l, time.Nanosecond); err != nil {
 			return admitted
 		}
 		admitted++

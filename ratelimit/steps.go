@@ -17,8 +17,8 @@ func (l asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, e
 	if err := check.Call(ctx, false); err != nil { // A caller who has left spends no token.
 		return steps.Admission{}, err
 	}
-	waited, err := l.acquire(ctx, r)
-	return steps.Admission{Waited: waited > 0}, err
+	permit, waited, err := l.acquire(ctx, r.Wait)
+	return steps.Admission{Permit: permit, Waited: waited}, err
 }
 
 func (asSteps) Answered(permit policy.Permit, _ policy.Result) policy.Permit { return permit }

@@ -132,8 +132,11 @@ func (q *sharedQuota) look() bool {
 	}
 	if q.limiter != nil {
 		elapsed := max(time.Since(q.lookedAt), q.fleet.config.Interval/2).Seconds()
-		q.demand = smooth(q.demand, min(float64(now.Asked-last.Asked)/now.Config.Rate/elapsed, 2))
-		q.spent += float64(now.Spent-last.Spent) / now.Config.Rate
+		// Both fall when a cost is settled for less. Redis keeps the highest total that
+		// it has seen, so what came back is set against the instance's later spending.
+		asked, spent := float64(int64(now.Asked-last.Asked)), float64(int64(now.Spent-last.Spent))
+		q.demand = max(smooth(q.demand, min(asked/now.Config.Rate/elapsed, 2)), 0)
+		q.spent += spent / now.Config.Rate
 	}
 	q.limiter, q.last, q.lookedAt = limiter, now, time.Now()
 	return true
