@@ -206,6 +206,9 @@ func (c *call) mayRetryWaiting(ctx context.Context, w *waiter) bool {
 	var err error
 	c.schedule, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: result, Attempts: c.attempts, Left: c.deadlines.Latest.Left(now), IsPaced: true})
 	c.schedule.Wait = max(c.schedule.Wait, w.lastTurn.LeastWait())
+	if c.attempts >= c.maxAttempts {
+		err = retry.ErrMaxAttempts
+	}
 	if err == nil && c.totalTimeout > 0 && w.spent >= c.totalTimeout {
 		err = retry.ErrNoTime
 	}

@@ -37,6 +37,11 @@ type Config struct {
 	// [policy.RetryAfter]; a longer one ends the call. The default is 1 minute,
 	// and no bound under [policy.WithWaiting].
 	MaxRetryAfter time.Duration
+	// Patience is for calls under [policy.WithWaiting]. While all of them fail with
+	// errors that could be an outage or bad items, one is given up this often. A long
+	// one loses less in an outage, and a short one passes a run of bad items sooner.
+	// The default is 10 s.
+	Patience time.Duration
 	// Budget bounds the retries of all calls together.
 	Budget Budget
 
@@ -68,6 +73,7 @@ func (c Config) Validate() error {
 	p.Duration("Retry.BaseDelay", c.BaseDelay)
 	p.Duration("Retry.MaxDelay", c.MaxDelay)
 	p.Duration("Retry.MaxRetryAfter", c.MaxRetryAfter)
+	p.Duration("Retry.Patience", c.Patience)
 	p.Count("Retry.Budget.Burst", c.Budget.Burst, mostAttempts)
 	if ratio := c.Budget.Ratio; !(ratio >= 0) || math.IsInf(ratio, 0) {
 		p.Add("Retry.Budget.Ratio", "is %v; use a positive number such as 0.2, or 0 for the default", ratio)
@@ -86,7 +92,7 @@ type settings struct {
 	boundsRetryAfter bool // MaxRetryAfter was set.
 }
 
-func (c Config) withDefaults() *settings {
+func (c Config) withDefaults() settings {
 	boundsRetryAfter := c.MaxRetryAfter > 0
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, defaultMaxAttempts)
 	c.MaxRetryAfter = cmp.Or(c.MaxRetryAfter, defaultMaxRetryAfter)
@@ -96,5 +102,5 @@ func (c Config) withDefaults() *settings {
 		c.MaxDelay = cmp.Or(c.MaxDelay, max(defaultMaxDelay, c.BaseDelay))
 		c.BaseDelay = cmp.Or(c.BaseDelay, min(defaultBaseDelay, c.MaxDelay))
 	}
-	return &settings{c, boundsRetryAfter}
+	return settings{c, boundsRetryAfter}
 }

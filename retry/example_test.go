@@ -9,10 +9,41 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 )
 
-func Example() {
+func ExampleDo() {
+	ctx, tries := context.Background(), 0
+	fetchPrice := func(context.Context) (int, error) {
+		if tries++; tries < 3 {
+			return 0, errors.New("connection reset")
+		}
+		return 42, nil
+	}
+
+	price, err := retry.Do(ctx, retry.Config{}, fetchPrice)
+
+	fmt.Println(price, err)
+	// Output: 42 <nil>
+}
+
+func ExampleForever() {
+	ctx, sessions := context.Background(), 0
+	watch := func(context.Context) error {
+		if sessions++; sessions < 3 {
+			return errors.New("connection reset")
+		}
+		return policy.Permanent(errors.New("the token was revoked"))
+	}
+
+	err := retry.Forever(ctx, retry.Config{MaxDelay: 30 * time.Second}, watch)
+
+	fmt.Println(sessions, err)
+	// Output: 3 the token was revoked
+}
+
+func ExampleRetrier() {
 	ctx, pings := context.Background(), 0
 	ping := func(context.Context) error {
 		if pings++; pings < 3 {

@@ -1,22 +1,20 @@
 // Package retry tries a failed call again, with exponential backoff, full
 // jitter, and a budget that keeps retries from becoming a storm.
 //
-// The marks of package [policy] say which errors are worth another attempt. A
-// [Retrier] alone has no timeout and no breaker, which suits one caller who should
-// keep trying, as at start-up. For a service's traffic, give the [Config] to a
-// Pipeline, which adds both.
+// The marks of package [policy] say which errors are worth another attempt. [Do]
+// and [Run] retry one call, and [Forever] keeps a connection alive. A [Retrier] adds
+// a budget that its calls share. None has a timeout or a breaker: for a service's
+// traffic, give the [Config] to a Pipeline, which adds both.
 package retry
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/seawall-go/seawall/internal/budget"
 	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/events"
 	"github.com/seawall-go/seawall/internal/jitter"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
@@ -63,12 +61,11 @@ func (r *Retrier) Update(cfg Config) error {
 	}
 	s := cfg.withDefaults()
 	r.budget.Resize(s.Budget.Burst, s.Budget.Ratio)
-	r.settings.Store(s)
+	r.settings.Store(&s)
 	return nil
 }
 
-// Run calls fn until it succeeds, fails in a way that another attempt cannot
-// help, or runs out of attempts, time or budget.
+// Run is the function [Run], under the budget.
 func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error {
 	if r == nil || r.settings.Load() == nil {
 		return errNotMade
@@ -78,48 +75,20 @@ func (r *Retrier) Run(ctx context.Context, fn func(context.Context) error) error
 	}
 	var schedule steps.Schedule
 	defer r.end(&schedule)
-	var earlier error
-	for attempts := 1; ; attempts++ {
-		err := fn(ctx)
-		result := policy.Judge(ctx, err)
+	return repeat(ctx, r.settings.Load().Observer, fn, func(result policy.Result) policy.Result {
 		if result.Outcome.IsSuccess() {
 			r.budget.Earn()
-			if !result.Retryable() {
-				return stopped(attempts, nil, err)
-			}
 		}
-		if !result.Retryable() {
-			reason, last := check.Parting(ctx, earlier, err)
-			return stopped(attempts, reason, last)
-		}
-		earlier = err
-		if reason := r.next(ctx, &schedule, steps.Failure{Result: result, Attempts: attempts, Left: clock.Left(ctx)}); reason != nil {
-			return stopped(attempts, reason, err)
-		}
-		events.Notify(ctx, r.settings.Load().Observer,
-			policy.Event{Kind: policy.EventRetry, Attempt: attempts, Outcome: result.Outcome, Delay: schedule.Wait, Err: err})
-		if !clock.Sleep(ctx, schedule.Wait) {
-			return stopped(attempts, check.Ended(ctx), err)
-		}
-	}
-}
-
-func stopped(attempts int, reason, last error) error {
-	switch {
-	case last == nil:
-		return nil
-	case reason != nil:
-		return fmt.Errorf("%w after attempt %d: %w", reason, attempts, last)
-	case attempts > 1:
-		// A join hides an Unsent mark, which says nothing of the earlier attempts.
-		return errors.Join(last)
-	}
-	return last
+		return result
+	}, func(f steps.Failure) (time.Duration, error) {
+		err := r.next(ctx, &schedule, f)
+		return schedule.Wait, err
+	})
 }
 
 // A Snapshot is a Retrier's state at one moment.
 type Snapshot struct {
-	// Config holds the settings, with defaults filled in.
+	// Config holds the settings, with defaults filled in. Patience is as it was given.
 	Config Config
 	// Tokens is how many retries the budget could pay for now.
 	Tokens float64

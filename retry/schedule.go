@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/jitter"
@@ -9,10 +10,14 @@ import (
 
 // plan sets the wait before the next attempt, or returns why there should be none.
 func plan(s *steps.Schedule, cfg *settings, luck *jitter.Source, f steps.Failure) error {
-	if f.Attempts >= cfg.MaxAttempts {
+	if f.Attempts >= cfg.MaxAttempts && !f.IsPaced {
 		return ErrMaxAttempts
 	}
-	wait, left := backoffOf(s, &cfg.Config, luck, f.Attempts), f.Left
+	schedule := &cfg.Config
+	if f.IsFree && cfg.Backoff != nil { // It could say stop.
+		schedule = &Config{BaseDelay: defaultBaseDelay, MaxDelay: cmp.Or(cfg.MaxDelay, defaultMaxDelay)}
+	}
+	wait, left := backoffOf(s, schedule, luck, f.Attempts), f.Left
 	if wait < 0 {
 		return ErrMaxAttempts
 	}

@@ -58,7 +58,7 @@ func TestStoredFileKeepsItsMeaning(t *testing.T) {
 		"billing": {
 			Timeout: &timeout.Config{Total: 90 * time.Second, Attempt: 1500 * ms, Share: 0.9, Reserve: 20 * ms, Adaptive: true, MinAttempt: 250 * ms},
 			Retry: &retry.Config{
-				MaxAttempts: 4, BaseDelay: 50 * ms, MaxDelay: 3 * time.Second, MaxRetryAfter: 2 * time.Minute,
+				MaxAttempts: 4, BaseDelay: 50 * ms, MaxDelay: 3 * time.Second, MaxRetryAfter: 2 * time.Minute, Patience: time.Hour,
 				Budget: retry.Budget{Burst: 30, Ratio: 0.2},
 			},
 			Hedge: &hedge.Config{Delay: 80 * ms, MaxHedges: 2},

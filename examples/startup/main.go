@@ -18,7 +18,7 @@ import (
 )
 
 func waitFor(ctx context.Context, out io.Writer, ping func(context.Context) error) error {
-	retrier, err := retry.New(retry.Config{
+	cfg := retry.Config{
 		MaxAttempts: 1000, // The deadline below comes first.
 		MaxDelay:    2 * time.Second,
 		Observer: func(_ context.Context, event policy.Event) {
@@ -26,13 +26,10 @@ func waitFor(ctx context.Context, out io.Writer, ping func(context.Context) erro
 				fmt.Fprintf(out, "attempt %d: %v\n", event.Attempt, event.Err)
 			}
 		},
-	})
-	if err != nil {
-		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	return retrier.Run(ctx, func(ctx context.Context) error {
+	return retry.Run(ctx, cfg, func(ctx context.Context) error {
 		// One hung attempt must not use up the whole minute.
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()

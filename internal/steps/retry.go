@@ -40,7 +40,9 @@ type Failure struct {
 	Attempts int
 	// Left is the time that the call has, or clock.Forever.
 	Left time.Duration
-	// IsPaced says that a queue paces the call. It needs no budget, and no default
-	// bounds the wait that the dependency asks of it.
+	// IsPaced says that the caller decides when the attempts are used up. It needs no
+	// budget, and no default bounds the wait that the dependency asks of it.
 	IsPaced bool
+	// IsFree says that the failure uses up no attempt, nor a wait of the user's Backoff.
+	IsFree bool
 }

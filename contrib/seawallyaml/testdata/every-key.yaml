@@ -26,6 +26,7 @@ pipelines:
       max_attempts: 4
       max_delay: 3 seconds
       max_retry_after: 2 min
+      patience: 1h
       budget:
         burst: 30
         ratio: 0.2
