@@ -227,14 +227,14 @@ func TestFailoverToNothingIsRefusedBeforeTheCall(t *testing.T) {
 	assert.Zero(t, a.calls)
 }
 
-func TestUnusedFailoverAllocatesNothing(t *testing.T) {
+func TestUnusedFailoverAllocatesOnlyTheWatchForWrites(t *testing.T) {
 	if testing.CoverMode() != "" {
 		t.Skip("coverage counters stop Failover from being inlined")
 	}
 	p, err := seawall.New("a", seawall.Config{})
 	require.NoError(t, err)
 	ctx, name := t.Context(), p.Name()
-	assert.Zero(t, testing.AllocsPerRun(100, func() {
+	assert.Equal(t, 1.0, testing.AllocsPerRun(100, func() {
 		fn := func(context.Context) (string, error) { return name, nil }
 		_, _ = seawall.DoOr(ctx, p, fn, seawall.Failover(p, fn, seawall.AtMostOnce()))
 	}))

@@ -19,6 +19,8 @@ import (
 // fn runs on other goroutines, and a loser may still be running when DoHedged
 // returns. A panic in fn reaches the caller as a [*policy.PanicError]. Without
 // Config.Hedge, or with [AtMostOnce] or [policy.WithWaiting], nothing is hedged.
+// If fn makes a write, such as an AtMostOnce call, only the attempt that gets there
+// first may make it, and the call has that attempt's result.
 func DoHedged[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (T, error) {
 	if fn == nil {
 		return *new(T), check.ErrNilFunc
@@ -84,6 +86,7 @@ func (h *hedging[T]) Run(loss *race.Loss, isHedge bool, a *attemptOf[T]) {
 		}
 		a.number = h.before + int(h.hedges.Add(1)) + 1
 	}
+	a.ctx = loss.Watch(a.ctx)
 	a.execute(h.call, h.fn)
 }
 

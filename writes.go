@@ -1,9 +1,19 @@
 package seawall
 
 import (
+	"context"
+	"errors"
+
 	"github.com/seawall-go/seawall/internal/sent"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
+
+// ErrMaybeSent is why a call was not repeated and no fallback answered it: it made
+// a write that may have taken effect. A write is an [AtMostOnce] call, a commit, or
+// a request that an adapter would not resend. Ask the dependency what happened
+// before you send it again.
+var ErrMaybeSent = steps.ErrMaybeSent
 
 // writes is what an attempt knows of writes that may have taken effect.
 type writes struct {
@@ -16,13 +26,18 @@ func (c *call) watchWrites(a *attempt) bool {
 	if c.inbound {
 		return true
 	}
+	if c.hasFallback { // The fallback's Scope holds this call alone, so it saves an allocation.
+		if scope := sent.Nearest(a.ctx); !scope.MayHaveWritten() {
+			a.writes.inside = scope
+		}
+	}
 	if c.atMostOnce {
 		var err error
 		if a.writes.own, err = sent.Begin(a.ctx); err != nil {
 			return a.abandon(policy.Ignored, policy.Ignore(err))
 		}
 	}
-	if c.retrier != nil && c.maxAttempts > 1 {
+	if a.writes.inside == nil && (c.retries && c.maxAttempts > 1 || c.waits) {
 		a.writes.inside = &sent.Scope{Context: a.ctx}
 		a.ctx = a.writes.inside
 	}
@@ -31,12 +46,31 @@ func (c *call) watchWrites(a *attempt) bool {
 
 // judgeWrites forbids the retry of a failed attempt that may have written.
 func (c *call) judgeWrites(a *attempt) {
-	if a.writes.inside.MayHaveWritten() {
-		a.result.Unsent, a.result.NoRetry = false, true
-	}
-	if a.result.Unsent {
+	switch {
+	case a.result.Unsent:
 		a.writes.own.Undo()
-	} else if c.atMostOnce {
+	case c.atMostOnce:
 		a.result.NoRetry = true
 	}
+	if a.writes.inside.MayHaveWritten() {
+		if !a.result.NoRetry && a.result.Outcome != policy.Denied {
+			a.err = steps.AfterWrite(a.err)
+		}
+		a.result.Unsent, a.result.NoRetry = false, true
+	}
+}
+
+// Is matches [ErrMaybeSent] if the call was AtMostOnce, may have arrived and has no answer.
+func (e *Error) Is(target error) bool {
+	return target == ErrMaybeSent && e.AtMostOnce && e.MaybeSent && policy.Judge(context.Background(), e.Err).Outcome != policy.Denied
+}
+
+// As tells package fallback, which cannot name an Error, what it needs of one.
+func (e *Error) As(target any) bool {
+	failed, ok := target.(*steps.FailedCall)
+	if ok {
+		inner, _ := errors.AsType[steps.FailedCall](e.Err)
+		*failed = steps.FailedCall{AtMostOnce: e.AtMostOnce || inner.AtMostOnce, Unsent: !e.MaybeSent}
+	}
+	return ok
 }

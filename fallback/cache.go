@@ -21,6 +21,9 @@ type CacheConfig struct {
 	MaxEntries int
 	// MaxAge is the age past which a value is not served. The default is 1 hour.
 	MaxAge time.Duration
+	// FreshFor is the age under which a value is returned with no call, and is not
+	// degraded. It cannot exceed MaxAge. The default is none: every call is made.
+	FreshFor time.Duration
 }
 
 const (
@@ -32,7 +35,7 @@ const (
 )
 
 // A Cache holds the last good value for each key, to serve when a call fails.
-// It never saves a call: while the dependency works, every answer is fresh.
+// With [CacheConfig.FreshFor], it also saves calls.
 //
 // Values are not copied, so treat a slice, a map or a pointer as read-only. If
 // the answer depends on who asks, make that part of the key.
@@ -41,6 +44,7 @@ const (
 type Cache[K comparable, V any] struct {
 	maxEntries int
 	maxAge     time.Duration
+	freshFor   time.Duration
 	values     table[K, V]
 
 	mu sync.Mutex // Guards the fields below, and the set of keys in values.
@@ -58,17 +62,23 @@ func NewCache[K comparable, V any](cfg CacheConfig) (*Cache[K, V], error) {
 	var problems check.Problems
 	problems.Count("Cache.MaxEntries", cfg.MaxEntries, mostEntries)
 	problems.Duration("Cache.MaxAge", cfg.MaxAge)
+	problems.Duration("Cache.FreshFor", cfg.FreshFor)
+	maxAge := cmp.Or(cfg.MaxAge, defaultMaxAge)
+	if maxAge > 0 && cfg.FreshFor > maxAge {
+		problems.Add("Cache.FreshFor", "is %v, longer than Cache.MaxAge (%v); lower it or raise Cache.MaxAge", cfg.FreshFor, maxAge)
+	}
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	c := &Cache[K, V]{maxEntries: cmp.Or(cfg.MaxEntries, defaultMaxEntries), maxAge: cmp.Or(cfg.MaxAge, defaultMaxAge)}
+	c := &Cache[K, V]{maxEntries: cmp.Or(cfg.MaxEntries, defaultMaxEntries), maxAge: maxAge, freshFor: cfg.FreshFor}
 	c.values.seed = maphash.MakeSeed()
 	// NewLRU fails only for a size below 1.
 	c.forgotten, _ = simplelru.NewLRU(forgottenKeys, func(_ K, at ticket) { c.forgottenFloor = at })
 	return c, nil
 }
 
-// For returns the fallback for a call that fetches key. If the call succeeds,
+// For returns the fallback for a call that fetches key. If key has a value younger
+// than FreshFor, the call is not made. If the call succeeds,
 // its value is kept, unless a call that started later has already finished. If
 // it fails, the kept value is served. If the dependency answers no, the key is
 // forgotten, as by [Cache.Forget], unless a later call has already kept a value.
@@ -79,7 +89,11 @@ func (c *Cache[K, V]) For(key K) Fallback[V] {
 	return Fallback[V]{caches: true, handle: func(_ context.Context, req request[V]) (result Result[V]) {
 		switch req.op {
 		case answer:
-			return c.answer(key, req.cause)
+			return c.answer(key, c.maxAge, req.cause)
+		case lookUp:
+			if c.freshFor > 0 {
+				return c.answer(key, c.freshFor-1, nil)
+			}
 		case remember:
 			c.remember(key, req.value, req.started)
 		case forget:
@@ -112,9 +126,9 @@ func (c *Cache[K, V]) Len() int {
 	return len(c.values.ring)
 }
 
-func (c *Cache[K, V]) answer(key K, cause error) Result[V] {
+func (c *Cache[K, V]) answer(key K, maxAge time.Duration, cause error) Result[V] {
 	if kept, found := c.values.get(key); found {
-		if age := clock.Now().Sub(kept.fetchedAt); age <= c.maxAge {
+		if age := clock.Now().Sub(kept.fetchedAt); age <= maxAge {
 			return Result[V]{Value: kept.value, Degraded: true, Cause: cause, Age: age}
 		}
 	}

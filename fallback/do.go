@@ -2,11 +2,12 @@ package fallback
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/refusals"
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -19,7 +20,8 @@ type Result[T any] struct {
 	// Cause is why the answer is degraded. It matches the call's error, and
 	// that of each fallback which failed before one answered.
 	Cause error
-	// Age is how long ago a cached Value was fetched. It is zero for any other.
+	// Age is how long ago a cached Value was fetched, whether it is degraded or
+	// fresh. It is zero for any other.
 	Age time.Duration
 }
 
@@ -35,39 +37,50 @@ func Do[T any](ctx context.Context, fn func(context.Context) (T, error), fb Fall
 	if err := checkCall(ctx, fn == nil, fb); err != nil {
 		return result, err
 	}
-	if fb.InDoOr {
-		return fb.guard(ctx, ctx, fn)
-	}
-	if ctx.Err() != nil {
-		return fb.answerFailure(ctx, check.Ended(ctx), nextTicket())
+	return fb.guard(ctx, fn, new(ticket))
+}
+
+// guard is [Do]. It sets started, which fn moves back if it joins an older fetch.
+func (fb Fallback[T]) guard(ctx context.Context, fn func(context.Context) (T, error), started *ticket) (result Result[T], err error) {
+	if fb.caches {
+		if fresh := fb.handle(ctx, request[T]{op: lookUp}); fresh.Degraded {
+			return Result[T]{Value: fresh.Value, Age: fresh.Age}, nil
+		}
+		*started = nextTicket()
 	}
 	scope := steps.WithFallback(ctx)
-	result, err = fb.guard(ctx, scope, fn)
-	if scope.End(); scope.Seen() && !result.Degraded {
-		refusals.Report(ctx, err)
+	scope.AtMostOnce = fb.AtMostOnce
+	if !fb.InDoOr && ctx.Err() != nil {
+		err = check.Ended(ctx)
+	} else {
+		result.Value, err = runStep(scope, fn)
+	}
+	if err != nil {
+		result, err = fb.answerFailure(scope, err, *started)
+	} else if fb.caches {
+		fb.handle(ctx, request[T]{op: remember, value: result.Value, started: *started})
+	}
+	if scope.End(); !result.Degraded && (scope.Seen() || err != nil && policy.IsShed(err)) {
+		policy.ReportShed(ctx)
 	}
 	return result, err
 }
 
-// guard runs fn on fnCtx, and the fallback on ctx.
-func (fb Fallback[T]) guard(ctx, fnCtx context.Context, fn func(context.Context) (T, error)) (Result[T], error) {
-	var started ticket
-	if fb.caches {
-		started = nextTicket()
+// runStep runs a call's function or one of its fallbacks. In a call that may take
+// effect only once, that is a write, unless its error proves otherwise.
+func runStep[T any](ctx context.Context, fn func(context.Context) (T, error)) (value T, err error) {
+	if !steps.IsAtMostOnce(ctx) {
+		return fn(ctx)
 	}
-	value, err := fn(fnCtx)
-	return fb.finish(ctx, value, err, started)
-}
-
-// finish turns what a function returned into the call's result.
-func (fb Fallback[T]) finish(ctx context.Context, value T, err error, started ticket) (Result[T], error) {
+	write, err := sent.Begin(ctx)
 	if err != nil {
-		return fb.answerFailure(ctx, err, started)
+		return value, policy.Ignore(err)
 	}
-	if fb.caches {
-		fb.handle(ctx, request[T]{op: remember, value: value, started: started})
+	value, err = fn(ctx)
+	if failed, _ := errors.AsType[steps.FailedCall](err); failed.Unsent || policy.Judge(ctx, err).Unsent {
+		write.Undo()
 	}
-	return Result[T]{Value: value}, nil
+	return value, err
 }
 
 func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
@@ -83,29 +96,37 @@ func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
 }
 
 // answerFailure answers a call that failed with err, if the outcome allows it.
-func (fb Fallback[T]) answerFailure(ctx context.Context, err error, started ticket) (Result[T], error) {
-	outcome := policy.Judge(ctx, err).Outcome
-	if !isFinal(outcome) {
-		result := fb.handle(ctx, request[T]{op: answer, cause: err})
+func (fb Fallback[T]) answerFailure(scope *steps.FallbackScope, err error, started ticket) (Result[T], error) {
+	mayGoOn, cause := mayFallBack(scope, err)
+	if mayGoOn {
+		result := fb.handle(scope, request[T]{op: answer, cause: err})
 		if result.Degraded {
-			refusals.Withdraw(ctx, result.Cause)
-			steps.Degraded(ctx, err, result.Cause, result.Age)
+			steps.Degraded(scope, err, result.Cause, result.Age)
 			return result, nil
 		}
-		err = result.Cause
-		outcome = policy.Judge(ctx, err).Outcome
+		_, cause = mayFallBack(scope, result.Cause)
 	}
-	if outcome == policy.Denied && fb.caches {
-		fb.handle(ctx, request[T]{op: forget, started: started})
+	if fb.caches && policy.Judge(scope, cause).Outcome == policy.Denied {
+		fb.handle(scope, request[T]{op: forget, started: started})
 	}
-	if policy.IsShed(err) {
-		refusals.Report(ctx, err)
-	}
-	return Result[T]{}, err
+	return Result[T]{}, cause
 }
 
-func isFinal(outcome policy.Outcome) bool {
-	return outcome == policy.Denied || outcome == policy.Ignored || outcome == policy.Canceled
+// mayFallBack reports whether a fallback may follow the failures in err. If not,
+// final is the call's error.
+func mayFallBack(ctx context.Context, err error) (ok bool, final error) {
+	scope := ctx.(*steps.FallbackScope)
+	switch outcome := policy.Judge(ctx, err).Outcome; {
+	case outcome == policy.Denied || outcome == policy.Ignored || outcome == policy.Canceled:
+		return false, err
+	// The error counts too, since the function may not have passed on its context.
+	case scope.Writes.MayHaveWritten() || errors.Is(err, steps.ErrMaybeSent):
+		return false, steps.AfterWrite(err)
+	}
+	if failed, _ := errors.AsType[steps.FailedCall](err); failed.AtMostOnce {
+		scope.AtMostOnce = true
+	}
+	return true, err
 }
 
 // A ticket orders the starts of calls. The clock cannot, because two readings

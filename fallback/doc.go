@@ -7,7 +7,8 @@
 //
 // Not every error calls for a fallback. None runs when the dependency answered
 // no (see [policy.Permanent]), when the fault is the call's own (see
-// [policy.Ignore]), when the caller cancelled, or after a panic.
+// [policy.Ignore]), when the caller cancelled, after a panic, or after a write
+// that may have taken effect (see seawall.ErrMaybeSent).
 // Once the caller's deadline has passed, only a fixed or a cached value is
 // served, because there is no time left for work.
 package fallback

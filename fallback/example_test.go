@@ -78,3 +78,22 @@ func ExampleGroup() {
 	fmt.Println(profile, err)
 	// Output: fetched once for all who ask meanwhile <nil>
 }
+
+func ExampleCache_freshFor() {
+	rates, err := fallback.NewCache[string, float64](fallback.CacheConfig{FreshFor: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fetch := func(context.Context) (float64, error) {
+		fmt.Println("fetching")
+		return 1.08, nil
+	}
+	for range 2 {
+		res, err := fallback.Do(context.Background(), fetch, rates.For("EUR"))
+		fmt.Println(res.Value, res.Degraded, err)
+	}
+	// Output:
+	// fetching
+	// 1.08 false <nil>
+	// 1.08 false <nil>
+}

@@ -16,9 +16,11 @@ type Fallback[T any] struct {
 	// closure and what it captures stay on the caller's stack. Keep the
 	// constructors small enough for that.
 	//
-	// Asked to answer, it returns a Degraded result, or else only a Cause.
+	// Asked to answer, it returns a Degraded result, or else only a Cause; its
+	// context is then the call's steps.FallbackScope. Asked to look up, it sets
+	// Degraded if it has a fresh value.
 	handle func(context.Context, request[T]) Result[T]
-	// caches is true if handle also takes remember and forget.
+	// caches is true if handle also takes lookUp, remember and forget.
 	caches bool
 	use
 }
@@ -36,6 +38,7 @@ type operation uint8
 
 const (
 	answer operation = iota
+	lookUp
 	remember
 	forget
 )
@@ -52,7 +55,8 @@ func Value[T any](value T) Fallback[T] {
 // while that is live. Its cause matches every failure of the call so far.
 //
 // In an outage fn gets all of the dependency's traffic. If it does real work,
-// use [Limited].
+// use [Limited]. If the call was seawall.AtMostOnce, fn counts as a write too,
+// unless it returns an error marked [policy.Unsent].
 func Func[T any](fn func(ctx context.Context, cause error) (T, error)) Fallback[T] {
 	if fn == nil {
 		return Fallback[T]{}
@@ -79,13 +83,12 @@ func work[T any](ctx context.Context, gate policy.Gate, fn func(context.Context,
 	if ctx.Err() != nil || clock.Left(ctx) <= 0 {
 		return Result[T]{Cause: cause}
 	}
-	var value T
-	var err error
-	if gate == nil {
-		value, err = fn(ctx, cause)
-	} else {
-		value, err = runBehind(ctx, gate, fn, cause)
-	}
+	value, err := runStep(ctx, func(ctx context.Context) (T, error) {
+		if gate == nil {
+			return fn(ctx, cause)
+		}
+		return runBehind(ctx, gate, fn, cause)
+	})
 	if err != nil {
 		return Result[T]{Cause: &failedError{err, cause}}
 	}
@@ -108,15 +111,16 @@ func runBehind[T any](ctx context.Context, gate policy.Gate, fn func(context.Con
 }
 
 // Chain answers with the first of fallbacks that can. It stops early if the
-// caller cancels, or if one of them returns an error marked [policy.Permanent] or
-// [policy.Ignore], which no fallback may hide. Every cache in it learns from a
-// successful call, wherever it stands.
+// caller cancels, if one of them may have written, or if one returns an error marked
+// [policy.Permanent] or [policy.Ignore], which no fallback may hide. Every cache in
+// it learns from a successful call, and can save a call, wherever it stands.
 func Chain[T any](fallbacks ...Fallback[T]) (chain Fallback[T]) {
 	for _, fb := range fallbacks {
 		if fb.handle == nil {
 			return fb
 		}
 		chain.caches = chain.caches || fb.caches
+		chain.AtMostOnce = chain.AtMostOnce || fb.AtMostOnce
 	}
 	if len(fallbacks) > 0 {
 		chain.handle = func(ctx context.Context, req request[T]) Result[T] { return handleAll(ctx, fallbacks, req) }
@@ -128,12 +132,17 @@ func handleAll[T any](ctx context.Context, fallbacks []Fallback[T], req request[
 	for _, fb := range fallbacks {
 		if req.op != answer {
 			if fb.caches {
-				fb.handle(ctx, req)
+				if fresh := fb.handle(ctx, req); fresh.Degraded {
+					return fresh
+				}
 			}
 			continue
 		}
 		result := fb.handle(ctx, req)
-		if result.Degraded || isFinal(policy.Judge(ctx, result.Cause).Outcome) {
+		if result.Degraded {
+			return result
+		}
+		if mayGoOn, _ := mayFallBack(ctx, result.Cause); !mayGoOn {
 			return result
 		}
 		req.cause = result.Cause

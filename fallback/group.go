@@ -9,7 +9,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/refusals"
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -32,6 +32,10 @@ type flight[V any] struct {
 	cancel    context.CancelCauseFunc
 	waiters   int // Guarded by Group.mu, as is the closing of done.
 	done      chan struct{}
+	// Every caller hears of the fetch's writes. The race is between a first write
+	// and the last caller's leaving.
+	writes sent.Scope
+	race   sent.Race
 
 	value    V
 	err      error
@@ -56,7 +60,7 @@ func (g *Group[K, V]) Do(ctx context.Context, key K, fn func(context.Context) (V
 	}
 	value, err = g.wait(ctx, key, g.join(ctx, key, fn))
 	if policy.IsShed(err) {
-		refusals.Report(ctx, err) // The fetch could tell only its first caller.
+		policy.ReportShed(ctx) // The fetch could tell only its first caller.
 	}
 	return value, err
 }
@@ -68,14 +72,14 @@ func (g *Group[K, V]) DoOr(ctx context.Context, key K, fn func(context.Context) 
 	if err := checkCall(ctx, fn == nil, fb); err != nil {
 		return Result[V]{}, err
 	}
-	if ctx.Err() != nil {
-		return fb.answerFailure(ctx, check.Ended(ctx), nextTicket())
-	}
-	// The fetch may outlive this caller, so its scope does not end. Each caller
-	// reports a shed fetch for itself.
-	f := g.join(steps.WithFallback(ctx), key, fn)
-	value, err := g.wait(ctx, key, f)
-	return fb.finish(ctx, value, err, f.started)
+	var started ticket
+	return fb.guard(ctx, func(ctx context.Context) (V, error) {
+		// The fetch may outlive this caller, so it gets a scope that does not end. Each
+		// caller reports a shed fetch for itself.
+		f := g.join(steps.WithFallback(ctx), key, fn)
+		started = f.started
+		return g.wait(ctx, key, f)
+	}, &started)
 }
 
 // Forget makes the next call for key start a new fetch. Use it after a write,
@@ -93,8 +97,9 @@ func (g *Group[K, V]) join(ctx context.Context, key K, fn func(context.Context) 
 		f.waiters++
 		return f
 	}
-	fetchCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	f := &flight[V]{started: nextTicket(), openUntil: clock.Never, cancel: cancel, waiters: 1, done: make(chan struct{})}
+	f := &flight[V]{started: nextTicket(), openUntil: clock.Never, waiters: 1, done: make(chan struct{})}
+	f.writes.Context, f.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	f.writes.Race = &f.race
 	if deadline, ok := ctx.Deadline(); ok {
 		f.openUntil = clock.At(deadline)
 	}
@@ -104,7 +109,7 @@ func (g *Group[K, V]) join(ctx context.Context, key K, fn func(context.Context) 
 	if findable(key) {
 		g.flights[key] = f
 	}
-	go g.fetch(fetchCtx, key, f, fn)
+	go g.fetch(&f.writes, key, f, fn)
 	return f
 }
 
@@ -128,6 +133,11 @@ func (g *Group[K, V]) fetch(ctx context.Context, key K, f *flight[V], fn func(co
 }
 
 func (g *Group[K, V]) wait(ctx context.Context, key K, f *flight[V]) (value V, err error) {
+	defer func() {
+		if f.mayHaveWritten() {
+			_, _ = sent.Begin(ctx) // It fails only if this caller's result is not wanted.
+		}
+	}()
 	select {
 	case <-f.done:
 	case <-ctx.Done():
@@ -141,6 +151,18 @@ func (g *Group[K, V]) wait(ctx context.Context, key K, f *flight[V]) (value V, e
 	return f.value, f.err
 }
 
+// nobody wins the race of a fetch that every caller has left, so that it writes no more.
+var nobody = new(sent.Scope)
+
+func (f *flight[V]) mayHaveWritten() bool {
+	select {
+	case <-f.done:
+		return f.writes.MayHaveWritten()
+	default:
+		return f.race.Writer() == &f.writes
+	}
+}
+
 // leave gives up on f, and reports false if f has finished after all.
 func (g *Group[K, V]) leave(key K, f *flight[V], why error) bool {
 	g.mu.Lock()
@@ -152,6 +174,7 @@ func (g *Group[K, V]) leave(key K, f *flight[V], why error) bool {
 	}
 	if f.waiters--; f.waiters == 0 {
 		g.remove(key, f)
+		f.race.Claim(nobody)
 		f.cancel(why) // The cause lets a breaker tell a hang from a cancellation.
 	}
 	return true

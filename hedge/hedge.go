@@ -98,6 +98,9 @@ func (h *Hedger) Update(cfg Config) error {
 // attempts fail, the error of one. Losers are cancelled, and may still be running
 // when Do returns; a loser's value is closed if it is an [io.Closer]. A panic in
 // fn reaches the caller as a [*policy.PanicError].
+//
+// If fn makes a write, such as a seawall.AtMostOnce call, only the attempt that
+// gets there first may make it, and Do returns that attempt's result.
 func Do[T any](ctx context.Context, h *Hedger, fn func(context.Context) (T, error)) (value T, err error) {
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return value, err
@@ -140,7 +143,7 @@ type answer[T any] struct {
 }
 
 func (c *call[T]) Run(loss *race.Loss, _ bool, a *answer[T]) {
-	ctx, cancel := context.WithCancel(c.ctx)
+	ctx, cancel := context.WithCancel(loss.Watch(c.ctx))
 	defer cancel()
 	loss.Cancels(cancel)
 	a.value, a.err = c.fn(ctx)

@@ -88,6 +88,8 @@ type conn struct {
 func (c *conn) Prepare(string) (driver.Stmt, error) { return nil, errors.ErrUnsupported }
 func (c *conn) Close() error                        { return nil }
 
+func (c *conn) BeginTx(context.Context, driver.TxOptions) (driver.Tx, error) { return c.Begin() }
+
 func (c *conn) Begin() (driver.Tx, error) {
 	if err := c.db.meet("begin").err; err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -40,7 +41,8 @@ type DB interface {
 // first, so that the retry can reach the new primary.
 //
 // If Tx returns an error, nothing was committed, unless the error matches
-// [ErrCommitUnknown].
+// [ErrCommitUnknown]. Once it has committed, nothing around it repeats or answers
+// the attempt that ctx belongs to, unless txOpts.ReadOnly is set.
 func Tx(ctx context.Context, p *seawall.Pipeline, db DB, txOpts *sql.TxOptions, fn func(context.Context, *sql.Tx) error, opts ...seawall.CallOption) error {
 	switch {
 	case db == nil || db == (*sql.DB)(nil) || db == (*sql.Conn)(nil):
@@ -48,9 +50,10 @@ func Tx(ctx context.Context, p *seawall.Pipeline, db DB, txOpts *sql.TxOptions, 
 	case fn == nil:
 		return check.ErrNilFunc
 	}
+	asksReadOnly := txOpts != nil && txOpts.ReadOnly
 	// A caller that asked for a read-only transaction is not looking for the primary.
 	markOwnFault := func(err error) error {
-		if txOpts != nil && txOpts.ReadOnly && kindOf(err) == readOnly {
+		if asksReadOnly && kindOf(err) == readOnly {
 			return policy.Permanent(err)
 		}
 		return err
@@ -60,7 +63,7 @@ func Tx(ctx context.Context, p *seawall.Pipeline, db DB, txOpts *sql.TxOptions, 
 		if err = markOwnFault(err); isOnStandby(err) {
 			closeIdle(ctx, db)
 		}
-		return sqlTx{tx, db}, err
+		return sqlTx{tx, db, asksReadOnly}, err
 	}
 	return NativeTx(ctx, p, begin, func(ctx context.Context, tx sqlTx) error { return markOwnFault(fn(ctx, tx.tx)) }, opts...)
 }
@@ -95,11 +98,9 @@ func NativeTx[T Transaction](ctx context.Context, p *seawall.Pipeline, begin fun
 	}
 	var unknown error
 	err := p.Run(ctx, func(ctx context.Context) error {
-		if unknown != nil { // The Pipeline's Classify dropped our mark.
-			return policy.Ignore(unknown)
-		}
 		mayHaveCommitted, err := attempt(ctx, begin, fn)
 		if mayHaveCommitted {
+			_, _ = sent.Begin(ctx) // If fn committed by itself, nobody has heard yet.
 			unknown = policy.NoRetry(&commitUnknownError{err})
 			return unknown
 		}
@@ -108,14 +109,10 @@ func NativeTx[T Transaction](ctx context.Context, p *seawall.Pipeline, begin fun
 		}
 		return Classify(err)
 	}, opts...)
-	if unknown == nil {
-		return err
+	if unknown != nil && !errors.Is(err, ErrCommitUnknown) { // The Pipeline's Classify dropped it.
+		return errors.Join(unknown, err)
 	}
-	if !errors.Is(err, ErrCommitUnknown) {
-		err = errors.Join(unknown, err)
-	}
-	// p has counted a failure. Further out, any fallback might write a second time.
-	return policy.Ignore(err)
+	return err
 }
 
 // attempt runs one transaction. mayHaveCommitted is true only with an error.
@@ -147,6 +144,11 @@ func attempt[T Transaction](ctx context.Context, begin func(context.Context) (T,
 	if err == nil && (!stopFollowing() || ctx.Err() != nil) {
 		err = ctx.Err()
 	}
+	var write sent.Write
+	if err == nil && !isReadOnly(tx) {
+		write, err = sent.Begin(ctx)
+		err = policy.Ignore(err)
+	}
 	if err != nil {
 		if isOnStandby(err) {
 			leaveSession(txCtx, tx)
@@ -170,8 +172,11 @@ func attempt[T Transaction](ctx context.Context, begin func(context.Context) (T,
 	}
 	// Only the database's own answer proves a rollback. A driver's claim that
 	// nothing was sent (driver.ErrBadConn, SafeToRetry) can follow a lost reply.
-	k := kindOf(err)
-	return err != nil && k != conflict && k != rejected, err
+	if k := kindOf(err); k == conflict || k == rejected {
+		write.Undo()
+		return false, err
+	}
+	return err != nil && !isReadOnly(tx), err
 }
 
 // withDeadlineOf returns a context with ctx's values and deadline, which is not
@@ -199,8 +204,14 @@ func (e *commitUnknownError) Is(target error) bool {
 
 // sqlTx is a [*sql.Tx] as a [Transaction].
 type sqlTx struct {
-	tx *sql.Tx
-	db DB
+	tx       *sql.Tx
+	db       DB
+	readOnly bool
+}
+
+func isReadOnly(tx Transaction) bool {
+	t, ok := tx.(sqlTx)
+	return ok && t.readOnly
 }
 
 func (t sqlTx) Commit(ctx context.Context) error   { return within(ctx, t.tx.Commit) }

@@ -18,6 +18,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/hedge"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/seawallsql"
 )
@@ -265,5 +266,41 @@ func TestTheErrorAlwaysTellsWhatWasWritten(t *testing.T) {
 		default:
 			require.Zero(rt, rows)
 		}
+	})
+}
+
+func TestACommitTellsThePipelinesAroundIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		txOpts *sql.TxOptions
+		faults []fault
+		begun  int
+	}{
+		"a commit is not repeated":           {begun: 1},
+		"a read-only transaction is":         {txOpts: &sql.TxOptions{ReadOnly: true}, begun: 3},
+		"even if its commit's reply is lost": {txOpts: &sql.TxOptions{ReadOnly: true}, faults: []fault{lostReply}, begun: 4},
+		"a refused commit is no write":       {faults: []fault{{at: "commit", err: stateError("23503")}}, begun: 2},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			db, p := newDatabase(t, c.faults...), newPipeline(t, seawallsql.Defaults())
+			require.ErrorIs(t, newPipeline(t, seawall.Defaults()).Run(t.Context(), func(ctx context.Context) error {
+				_ = seawallsql.Tx(ctx, p, db, c.txOpts, func(context.Context, *sql.Tx) error { return nil })
+				return io.EOF
+			}), io.EOF)
+			assertCounts(t, db, 0, c.begun)
+		})
+	}
+}
+
+func TestHedgedTransactionsCommitOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, p := newDatabase(t, fault{at: "commit", takes: time.Second}), newPipeline(t, seawallsql.Defaults())
+		hedger, err := hedge.New(hedge.Config{Delay: time.Millisecond})
+		require.NoError(t, err)
+		_, err = hedge.Do(t.Context(), hedger, func(ctx context.Context) (sql.Result, error) {
+			time.Sleep(10 * time.Millisecond)
+			return seawallsql.Exec(ctx, p, db, "INSERT")
+		})
+		require.NoError(t, err)
+		assertCounts(t, db, 1, 2)
 	})
 }

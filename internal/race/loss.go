@@ -3,6 +3,8 @@ package race
 import (
 	"context"
 	"sync"
+
+	"github.com/seawall-go/seawall/internal/sent"
 )
 
 // A Loss tells an attempt that another has won. It cancels the context that the
@@ -11,6 +13,14 @@ type Loss struct {
 	mu       sync.Mutex
 	happened bool
 	cancel   context.CancelFunc
+	scope    sent.Scope
+}
+
+// Watch returns the context for the attempt, with which it cannot write once
+// another has written or won.
+func (l *Loss) Watch(ctx context.Context) context.Context {
+	l.scope.Context = ctx
+	return &l.scope
 }
 
 // Cancels has the loss call cancel, in place of any earlier one: at once, if it has happened.

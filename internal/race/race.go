@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/internal/stack"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -62,8 +63,9 @@ type runner[R any] struct {
 
 // A race is one allocation, where channels and a select would take five.
 type race[R any] struct {
-	rules Rules[R]
-	first runner[R]
+	rules  Rules[R]
+	first  runner[R]
+	writes sent.Race
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -74,6 +76,8 @@ type race[R any] struct {
 
 // Run starts an attempt on a copy of first, and another after each delay with no
 // answer, as long as ctx lasts. Every attempt but the one that it returns hears of its [Loss].
+//
+// Only one attempt may write. Once one has begun to, no hedge starts, and its result is the race's.
 func Run[R any](ctx context.Context, rules Rules[R], first *R, delay time.Duration, maxHedges int) (result *R) {
 	r := &race[R]{rules: rules}
 	r.first.result, r.changed.L = *first, &r.mu
@@ -100,7 +104,7 @@ func Run[R any](ctx context.Context, rules Rules[R], first *R, delay time.Durati
 	for finished, rank := 0, NotRun; finished < len(runners) && rank != Answer; {
 		f := r.next()
 		if f == nil {
-			if n := len(runners); n <= maxHedges && rank <= Retryable && ctx.Err() == nil && rules.MayHedge(n) {
+			if n := len(runners); n <= maxHedges && rank <= Retryable && r.writes.Writer() == nil && ctx.Err() == nil && rules.MayHedge(n) {
 				runners = append(runners, new(runner[R]))
 				r.start(runners[n])
 				timer.Reset(delay)
@@ -109,7 +113,7 @@ func Run[R any](ctx context.Context, rules Rules[R], first *R, delay time.Durati
 		}
 		finished++
 		f.rethrow()
-		if its := rules.Rank(&f.result); its >= rank {
+		if its := r.rank(f); its >= rank {
 			best, f, rank = f, best, its
 		}
 		if f != nil {
@@ -120,7 +124,19 @@ func Run[R any](ctx context.Context, rules Rules[R], first *R, delay time.Durati
 	return &best.result
 }
 
+func (r *race[R]) rank(f *runner[R]) Rank {
+	rank := r.rules.Rank(&f.result)
+	switch {
+	case rank != Answer && r.writes.Writer() == nil:
+		return rank
+	case r.writes.Claim(&f.loss.scope): // A loser that runs on must not write.
+		return Answer
+	}
+	return NotRun
+}
+
 func (r *race[R]) start(f *runner[R]) {
+	f.loss.scope.Race = &r.writes
 	go func() {
 		stack.Grow()
 		defer func() {

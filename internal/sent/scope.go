@@ -6,8 +6,9 @@ import (
 	"sync/atomic"
 )
 
-// ErrRival is why a write must not leave: an attempt that races its own has written.
-var ErrRival = errors.New("another attempt of the same call has already sent this write")
+// ErrRival is why a write must not leave: an attempt that races its own has
+// written, or has won.
+var ErrRival = errors.New("not sent, because another attempt of the same call has written or answered")
 
 // A Scope is the context of work that could be run again or answered by a
 // fallback. It hears of every write that is made with it.
@@ -21,8 +22,11 @@ type Scope struct {
 // A Race remembers the one of its Scopes that may write.
 type Race struct{ writer atomic.Pointer[Scope] }
 
-// Writer returns that Scope, or nil if none has begun a write.
+// Writer returns that Scope, or nil if there is none yet.
 func (r *Race) Writer() *Scope { return r.writer.Load() }
+
+// Claim makes s the only one that may write, and reports false if another is.
+func (r *Race) Claim(s *Scope) bool { return r.writer.CompareAndSwap(nil, s) || r.Writer() == s }
 
 type scopeKey struct{}
 
@@ -37,7 +41,8 @@ func (s *Scope) Value(key any) any {
 // MayHaveWritten reports whether a write made with s may have taken effect. It is false for nil.
 func (s *Scope) MayHaveWritten() bool { return s != nil && s.writes.Load() > 0 }
 
-func scopeOf(ctx context.Context) *Scope {
+// Nearest returns the innermost Scope around ctx, or nil.
+func Nearest(ctx context.Context) *Scope {
 	s, _ := ctx.Value(scopeKey{}).(*Scope)
 	return s
 }
@@ -48,9 +53,9 @@ type Write struct{ nearest *Scope }
 // Begin tells every Scope around ctx of a write. Call it before the write leaves,
 // and do not send the write after an error.
 func Begin(ctx context.Context) (Write, error) {
-	nearest := scopeOf(ctx)
-	for s := nearest; s != nil; s = scopeOf(s.Context) {
-		if s.Race != nil && !s.Race.writer.CompareAndSwap(nil, s) && s.Race.Writer() != s {
+	nearest := Nearest(ctx)
+	for s := nearest; s != nil; s = Nearest(s.Context) {
+		if s.Race != nil && !s.Race.Claim(s) {
 			return Write{}, ErrRival
 		}
 	}
@@ -63,7 +68,7 @@ func Begin(ctx context.Context) (Write, error) {
 func (w Write) Undo() { w.count(-1) }
 
 func (w Write) count(n int32) {
-	for s := w.nearest; s != nil; s = scopeOf(s.Context) {
+	for s := w.nearest; s != nil; s = Nearest(s.Context) {
 		s.writes.Add(n)
 	}
 }

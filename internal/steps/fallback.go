@@ -3,16 +3,20 @@ package steps
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/policy"
 )
 
-// FallbackUse is embedded in a fallback.Fallback, for seawall.DoOr to set.
+// FallbackUse is embedded in a fallback.Fallback, for the root package to set.
 type FallbackUse struct {
-	// InDoOr says that the call knows of its fallback, and needs no FallbackScope.
+	// InDoOr says that the call is a Pipeline's, which counts it even if its caller has left.
 	InDoOr bool
+	// AtMostOnce says that the call and each of its fallbacks is a write.
+	AtMostOnce bool
 }
 
 type pipelineError interface {
@@ -27,19 +31,48 @@ func Degraded(ctx context.Context, failure, cause error, age time.Duration) {
 	}
 }
 
-// A FallbackScope is the context of a function that has a fallback. It tells the
-// Pipelines that the function calls, and holds back their reports of a shed call
-// until it is known whether the fallback answers.
+// ErrMaybeSent is seawall.ErrMaybeSent.
+var ErrMaybeSent = policy.NoRetry(errors.New("a write may already have taken effect"))
+
+// AfterWrite makes err say why nothing further was tried.
+func AfterWrite(err error) error {
+	if errors.Is(err, ErrMaybeSent) {
+		return err
+	}
+	return fmt.Errorf("%w; stopped, because %w", err, ErrMaybeSent)
+}
+
+// A FailedCall is what [errors.As] gets from a Pipeline's error.
+type FailedCall struct {
+	AtMostOnce bool // It had that option, or a call inside it had.
+	Unsent     bool // No attempt can have reached the dependency.
+}
+
+func (FailedCall) Error() string { return "failed call" }
+
+// A FallbackScope is the context of a function and of its fallbacks. It hears of
+// their writes, and holds back their reports of a shed call until it is known
+// whether a fallback answers.
 type FallbackScope struct {
 	policy.ShedWatch
-	ended atomic.Bool
+	Writes     sent.Scope
+	AtMostOnce bool // Each fallback that does work is a write.
+	ended      atomic.Bool
 }
 
 type fallbackKey struct{}
 
 // WithFallback returns a scope that lasts until its End.
 func WithFallback(ctx context.Context) *FallbackScope {
-	return &FallbackScope{ShedWatch: policy.ShedWatch{Context: ctx}}
+	s := &FallbackScope{Writes: sent.Scope{Context: ctx}}
+	s.Context = &s.Writes
+	return s
+}
+
+// IsAtMostOnce reports whether ctx was given to a fallback of a write.
+func IsAtMostOnce(ctx context.Context) bool {
+	s, ok := ctx.(*FallbackScope)
+	return ok && s.AtMostOnce
 }
 
 // End makes the scope an ordinary context, for work that outlives the function.
