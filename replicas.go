@@ -2,9 +2,12 @@ package seawall
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/seawall-go/seawall/internal/balance"
 	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/replica"
 )
 
@@ -14,7 +17,7 @@ import (
 func DoOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.Set[M], fn func(context.Context, M) (T, error), opts ...CallOption) (value T, err error) {
 	c := call{set: (*balance.Set)(set)}
 	if err = c.checkSet(fn == nil); err == nil {
-		value, _, err = unhedged(ctx, &c, p, func(ctx context.Context, _ *Attempt, member any) (T, error) { return fn(ctx, member.(M)) }, opts)
+		value, _, err = unhedged(ctx, &c, p, onMember(set, func(ctx context.Context, m M, _ *Attempt) (T, error) { return fn(ctx, m) }), opts)
 	}
 	return value, err
 }
@@ -23,7 +26,7 @@ func DoOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.Se
 func DoHedgedOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.Set[M], fn func(context.Context, M) (T, error), opts ...CallOption) (value T, err error) {
 	c := call{set: (*balance.Set)(set)}
 	if err = c.checkSet(fn == nil); err == nil {
-		value, _, err = hedged(ctx, &c, p, func(ctx context.Context, _ *Attempt, member any) (T, error) { return fn(ctx, member.(M)) }, opts)
+		value, _, err = hedged(ctx, &c, p, onMember(set, func(ctx context.Context, m M, _ *Attempt) (T, error) { return fn(ctx, m) }), opts)
 	}
 	return value, err
 }
@@ -34,7 +37,7 @@ func HoldOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.
 	if err := c.checkSet(fn == nil); err != nil {
 		return none, nil, err
 	}
-	return unhedged(ctx, &c, p, func(ctx context.Context, a *Attempt, member any) (T, error) { return fn(ctx, member.(M), a) }, opts)
+	return unhedged(ctx, &c, p, onMember(set, fn), opts)
 }
 
 // HoldHedgedOn is [HoldHedged] with the members of [DoOn].
@@ -43,14 +46,29 @@ func HoldHedgedOn[M comparable, T any](ctx context.Context, p *Pipeline, set *re
 	if err := c.checkSet(fn == nil); err != nil {
 		return none, nil, err
 	}
-	return hedged(ctx, &c, p, func(ctx context.Context, a *Attempt, member any) (T, error) { return fn(ctx, member.(M), a) }, opts)
+	return hedged(ctx, &c, p, onMember(set, fn), opts)
+}
+
+// onMember gives fn the member that choose returned. Without one the attempt fails,
+// so that retries, fallbacks and waiting treat an empty Set as any other outage.
+func onMember[M comparable, T any](set *replica.Set[M], fn func(context.Context, M, *Attempt) (T, error)) work[T] {
+	return func(ctx context.Context, a *Attempt, member any) (none T, _ error) {
+		if member == nil {
+			return none, errEmpty((*balance.Set)(set))
+		}
+		return fn(ctx, member.(M), a)
+	}
+}
+
+func errEmpty(set *balance.Set) error {
+	return policy.Unsent(fmt.Errorf("the Set has no members yet: %v", set.LookupErr())) //nolint:errorlint // Its marks and timeouts are not this attempt's.
 }
 
 var errNilSet = check.NotMade("Set", "replica.NewSet")
 
 func (c *call) checkSet(fnIsNil bool) error {
 	switch {
-	case c.set == nil || c.set.Members() == nil:
+	case !c.set.IsMade():
 		return errNilSet
 	case fnIsNil:
 		return check.ErrNilFunc
@@ -58,9 +76,9 @@ func (c *call) checkSet(fnIsNil bool) error {
 	return nil
 }
 
-// choose returns the member for an attempt that was admitted, or nil if the call has no set.
+// choose returns the member for an attempt that was admitted, or nil if there is none.
 func (c *call) choose(a *attempt) any {
-	if c.set == nil {
+	if c.set == nil || len(c.set.Members()) == 0 {
 		return nil
 	}
 	if c.pipeline.set.Load() != c.set {
@@ -73,13 +91,22 @@ func (c *call) choose(a *attempt) any {
 	return a.pick.Member.Value
 }
 
-// noteMember spares a call the waits that one member's failure would bring. If a
-// second member asks for a wait too, it is the dependency that asks.
+// noteMember lets a call move on from one member's trouble, while another is well.
 func (c *call) noteMember(a *attempt) {
-	isAlone := c.attempts == 1 && c.set.HasWell()
-	if isAlone {
+	if c.lostProbe = false; !c.set.HasWell() || !c.retries {
+		return
+	}
+	// If a second member asks for a wait too, it is the dependency that asks.
+	isFirst := c.attempts == 1
+	if isFirst {
 		c.result.RetryAfter = 0
 	}
+	// Another member may have room now, so a shed call is retried, with the shortest
+	// wait that can be asked for. If no attempt is left it stays shed.
+	isShed := c.result.Outcome == policy.Refused && !c.result.NoRetry && c.attempts < c.maxAttempts
+	if isShed {
+		c.result.Outcome, c.result.RetryAfter = policy.Failed, time.Nanosecond
+	}
 	// The caller did not choose to make a probe, and should not pay for it.
-	c.lostProbe = isAlone && a.pick.IsProbe && c.retries && c.given.Retry.Backoff == nil
+	c.lostProbe = isFirst && (isShed || a.pick.IsProbe) && c.given.Retry.Backoff == nil
 }

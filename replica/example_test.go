@@ -33,3 +33,20 @@ func Example() {
 	fmt.Println(page, err)
 	// Output: ten results for tea <nil>
 }
+
+func ExampleFollow() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	askRegistry := func(context.Context) ([]string, error) { return []string{"a:80", "c:80"}, nil }
+
+	servers, err := replica.Follow(ctx, askRegistry, replica.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, member := range servers.Snapshot().Members {
+		fmt.Println(member.Name, member.State)
+	}
+	// Output:
+	// a:80 healthy
+	// c:80 healthy
+}

@@ -4,13 +4,15 @@
 // Give a [Set] to seawall.DoOn, beside the dependency's Pipeline. Members take
 // turns, and lose a turn to one with fewer attempts in flight. A retry or a hedge
 // goes to another member. One that keeps failing is left out, probed, and brought
-// back by degrees.
+// back by degrees. [FollowDNS] and [Follow] keep the members up to date.
 package replica
 
 import (
 	"errors"
 	"fmt"
+	"net"
 	"reflect"
+	"time"
 
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/internal/balance"
@@ -19,11 +21,16 @@ import (
 
 const mostMembers = 10_000
 
-// Config says when a member is left out. The zero Config needs no tuning.
+// Config holds a Set's settings. The zero Config needs no tuning.
 type Config struct {
 	// Breaker is the settings of each member's own breaker, whose Name is the
 	// member's. It counts failures only while another member is well.
 	Breaker breaker.Config
+	// Interval is the time between the lookups of [Follow] and [FollowDNS]. While a
+	// member fails, or there is none, it is a fifth of this. The default is 5 s.
+	Interval time.Duration
+	// Resolver makes the lookups of [FollowDNS]. The default is [net.DefaultResolver].
+	Resolver *net.Resolver
 }
 
 // Validate returns a [policy.ConfigError] for each bad setting.
@@ -37,13 +44,16 @@ func (c Config) Validate() error {
 	if c.Breaker.ObserveOnly {
 		p.Add("Breaker.ObserveOnly", always)
 	}
+	if c.Interval != 0 && c.Interval < shortestInterval {
+		p.Add("Interval", "is %v; use %v or more, or 0 for the default", c.Interval, shortestInterval)
+	}
 	return p.Err()
 }
 
 // A Set is the instances of one dependency, any of which can serve any call. A
 // member is whatever you need to reach one: an address, a *sql.DB, a client. Make
-// a Set with [NewSet] and share it. It is safe for concurrent use, starts no
-// goroutine and needs no closing.
+// a Set with [NewSet], [Follow] or [FollowDNS], and share it. It is safe for
+// concurrent use, and needs no closing.
 type Set[M comparable] balance.Set
 
 // NewSet returns a Set of 1 to 10,000 members, or an error that names the problem.
@@ -53,8 +63,7 @@ func NewSet[M comparable](members []M, cfg Config) (*Set[M], error) {
 	if err = errors.Join(err, cfg.Validate()); err != nil {
 		return nil, err
 	}
-	s := new(balance.Set)
-	s.Init(cfg.Breaker)
+	s := balance.New(cfg.Breaker)
 	s.Update(values)
 	return (*Set[M])(s), nil
 }
@@ -71,7 +80,7 @@ func (s *Set[M]) Update(members []M) error {
 }
 
 func (s *Set[M]) made() *balance.Set {
-	if s == nil || (*balance.Set)(s).Members() == nil {
+	if !(*balance.Set)(s).IsMade() {
 		panic(check.NotMade("Set", "replica.NewSet"))
 	}
 	return (*balance.Set)(s)

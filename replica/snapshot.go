@@ -27,6 +27,8 @@ func (s State) String() string { return balance.State(s).String() }
 type Snapshot struct {
 	// Members are in the order that they were given.
 	Members []Member
+	// LookupErr is why the latest lookup of [Follow] failed, or nil if it did not.
+	LookupErr error `json:"-"`
 }
 
 // A Member is the state of one member of a Set.
@@ -47,7 +49,7 @@ type Member struct {
 // Snapshot returns the present state.
 func (s *Set[M]) Snapshot() Snapshot {
 	members := s.made().Members()
-	snapshot := Snapshot{Members: make([]Member, len(members))}
+	snapshot := Snapshot{Members: make([]Member, len(members)), LookupErr: s.made().LookupErr()}
 	for i, m := range members {
 		state, latency, attempts, failures := m.Report()
 		snapshot.Members[i] = Member{m.Name, State(state), latency, m.InFlight(), attempts, failures}

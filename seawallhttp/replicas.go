@@ -3,8 +3,10 @@ package seawallhttp
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/seawall-go/seawall"
@@ -28,20 +30,46 @@ func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, erro
 	return c.attemptAt(ctx, nil, a)
 }
 
-// attemptOn makes an attempt at one member. A bad URL is that member's failure,
+// attemptOn makes an attempt at one member. A bad one fails only its own attempts,
 // so that the others go on serving.
 func (c *call) attemptOn(ctx context.Context, member string, a *seawall.Attempt) (*exchange, error) {
+	service := c.req.URL
+	if isHostAndPort(member) {
+		if _, isPlain := c.transport.baseOrDefault().(*http.Transport); isPlain {
+			return nil, c.badMember("is an address; make the transport with NewTransport(seawallhttp.ByAddress(base), p)")
+		}
+		to := destination{service.Host, strings.ToLower(service.Hostname()), member}
+		x, err := c.attemptAt(context.WithValue(ctx, destinationKey{}, to), nil, a)
+		if x != nil {
+			relocate(x.resp, service, &url.URL{Scheme: service.Scheme, Host: member}, service)
+		}
+		return x, err
+	}
 	base, err := url.Parse(member)
 	if err != nil || base.Scheme == "" || base.Host == "" || base.User != nil || base.RawQuery != "" {
-		c.attempts.Add(1)
-		// The text of the URL may hold a secret.
-		return nil, c.unsent(fmt.Errorf("seawallhttp: a member of Replicas[%q] is not a base URL; write it as https://host:port/prefix, with no password or query", c.req.URL.Host))
+		return nil, c.badMember("is not a base URL; write it as https://host:port/prefix, with no password or query")
 	}
 	x, err := c.attemptAt(ctx, base, a)
 	if x != nil {
-		x.leavesBase = relocate(x.resp.Header, x.req.URL, base, c.req.URL.Host)
+		x.leavesBase = relocate(x.resp, x.req.URL, base, service)
+		rescopeCookies(x.resp.Header, base, service)
 	}
 	return x, err
+}
+
+func isHostAndPort(member string) bool {
+	if strings.ContainsAny(member, "/@") {
+		return false
+	}
+	host, port, _ := net.SplitHostPort(member)
+	_, err := strconv.ParseUint(port, 10, 16)
+	return host != "" && err == nil
+}
+
+// badMember leaves out the member's text, which may hold a secret.
+func (c *call) badMember(problem string) error {
+	c.attempts.Add(1)
+	return c.unsent(fmt.Errorf("seawallhttp: a member of Replicas[%q] %s", c.req.URL.Host, problem))
 }
 
 // rebase points req, which is a copy with a URL of its own, at base.
@@ -57,19 +85,27 @@ func rebase(req *http.Request, base *url.URL) {
 }
 
 // relocate rewrites the Location that a member gave in answer to sent, so that it
-// means the same from the Set's host, where paths have no prefix. It reports whether
-// the path lies outside base, and so is still whole.
-func relocate(header http.Header, sent, base *url.URL, host string) (outside bool) {
-	location, prefix := first(header, "Location"), strings.TrimSuffix(base.EscapedPath(), "/")
-	if location == "" || prefix == "" {
+// means the same from the service's URL, where paths have no prefix. It reports
+// whether the path lies outside base, and so is still whole.
+func relocate(resp *http.Response, sent, base, service *url.URL) (outside bool) {
+	location, prefix := first(resp.Header, "Location"), strings.TrimSuffix(base.EscapedPath(), "/")
+	if location == "" {
 		return false
 	}
 	to, err := url.Parse(location)
-	if err != nil || (to.Scheme != "" || to.Host != "") && !strings.EqualFold(to.Host, host) {
+	if err != nil {
 		return false
 	}
-	whole := sent.ResolveReference(to).EscapedPath()
+	target := sent.ResolveReference(to)
+	whole := target.EscapedPath()
 	path, inside := cutPathPrefix(whole, prefix)
+	// Under the member's name, a client would drop its credentials and cookies. But
+	// only a client that is redirected can leave out the prefix.
+	if to.Host != "" && isSameOrigin(target, base) && (inside || resp.StatusCode/100 == 3) {
+		to.Scheme, to.Host = service.Scheme, service.Host
+	} else if prefix == "" || (to.Scheme != "" || to.Host != "") && !strings.EqualFold(to.Host, service.Host) {
+		return false
+	}
 	if to.Host == "" && path == "" { // Alone, it would name the same page.
 		path, inside = whole, false
 	}
@@ -78,8 +114,41 @@ func relocate(header http.Header, sent, base *url.URL, host string) (outside boo
 	}
 	to.RawPath = path
 	to.Path, _ = url.PathUnescape(path) // It came from EscapedPath.
-	header.Set("Location", to.String())
+	resp.Header.Set("Location", to.String())
 	return !inside
+}
+
+func isSameOrigin(a, b *url.URL) bool {
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && portOf(a) == portOf(b)
+}
+
+// rescopeCookies does for a cookie's Domain and Path what relocate does for a
+// Location. It edits the text, to keep attributes that net/http does not know.
+func rescopeCookies(header http.Header, base, service *url.URL) {
+	prefix := strings.TrimSuffix(base.EscapedPath(), "/")
+	for i, cookie := range header["Set-Cookie"] {
+		parts := strings.Split(cookie, ";")
+		kept := parts[:1]
+		for _, attribute := range parts[1:] {
+			name, value, _ := strings.Cut(attribute, "=")
+			switch name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value); {
+			case name == "domain" && isInDomain(base, value) && !isInDomain(service, value):
+				continue
+			case name == "path" && prefix != "" && strings.HasPrefix(value, "/"):
+				if _, isAbove := cutPathPrefix(prefix, strings.TrimSuffix(value, "/")); isAbove {
+					attribute = " Path=/"
+				} else if path, inside := cutPathPrefix(value, prefix); inside {
+					attribute = " Path=" + path
+				}
+			}
+			kept = append(kept, attribute)
+		}
+		header["Set-Cookie"][i] = strings.Join(kept, ";")
+	}
+}
+
+func isInDomain(u *url.URL, domain string) bool {
+	return strings.HasSuffix(strings.ToLower("."+u.Hostname()), strings.ToLower("."+strings.TrimPrefix(domain, ".")))
 }
 
 // cutPathPrefix takes escaped paths. It cuts whole segments, however they are spelled.

@@ -1,6 +1,7 @@
 package seawallhttp_test
 
 import (
+	"context"
 	"log"
 	"net/http"
 
@@ -22,6 +23,26 @@ func ExampleTransport_replicas() {
 	transport.Replicas = map[string]*replica.Set[string]{"search": servers}
 	client := &http.Client{Transport: transport}
 	resp, err := client.Get("https://search/items?q=tea")
+	if err != nil {
+		log.Fatal(err)
+	}
+	resp.Body.Close()
+}
+
+func ExampleByAddress() {
+	ctx := context.Background()
+	search, err := seawall.New("search", seawall.Defaults())
+	if err != nil {
+		log.Fatal(err)
+	}
+	servers, err := replica.FollowDNS(ctx, "search.prod:8443", replica.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	transport := seawallhttp.NewTransport(seawallhttp.ByAddress(nil), search)
+	transport.Replicas = map[string]*replica.Set[string]{"search.prod": servers}
+	client := &http.Client{Transport: transport}
+	resp, err := client.Get("https://search.prod/items?q=tea")
 	if err != nil {
 		log.Fatal(err)
 	}

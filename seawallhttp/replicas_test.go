@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/cookiejar"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -77,7 +78,7 @@ func TestBaseURLJoinsTheRequest(t *testing.T) {
 }
 
 func TestBadBaseURLIsNamedWithoutItsText(t *testing.T) {
-	for _, base := range []string{"a.test:80", "http://app:hunter2@a.test", "http://a.test?key=hunter2", "http://hunter2 "} {
+	for _, base := range []string{"a.test", "app:hunter2@a.test:80", "http://app:hunter2@a.test", "http://a.test?key=hunter2", "http://hunter2 "} {
 		synctest.Test(t, func(t *testing.T) {
 			s := inMemory(t, sayingWhere)
 			_, err := withReplicas(t, s.through(patient(t)), base).RoundTrip(post(t, "http://search/")) //nolint:bodyclose // It fails.
@@ -272,5 +273,86 @@ func TestLocationCanBeFollowedByHand(t *testing.T) {
 		require.NoError(t, err)
 		_, body := fetch(t, transport, get(t, created.String()))
 		assert.Equal(t, "a.test/v1/items/7", body)
+	})
+}
+
+func TestRedirectToAMembersOwnURLKeepsTheCredentials(t *testing.T) {
+	for member, locations := range map[string][]string{
+		"http://a.test/v1": {"http://a.test/v1/y", "http://A.test:80/v1/y?q=1", "//a.test/v1", "http://a.test/y", "http://other.test/y"},
+		"http://a.test":    {"http://a.test/y", "http://a.test", "http://a.test//other.test/y"},
+	} {
+		for _, location := range locations {
+			synctest.Test(t, func(t *testing.T) {
+				end := func(url string, through func(*site) http.RoundTripper) string {
+					req := get(t, url)
+					req.Header.Set("Authorization", "secret")
+					_, body := fetch(t, through(inMemory(t, pointingTo(http.StatusFound, location))), req)
+					return strings.Replace(body, "A.test:80", "a.test", 1)
+				}
+				want := end(member+"/x", func(s *site) http.RoundTripper { return s.base })
+				got := end("http://search/x", func(s *site) http.RoundTripper { return withReplicas(t, s.through(patient(t)), member) })
+				if !strings.Contains(location, "A.test") { // net/http minds the case.
+					assert.Equal(t, want, got, location)
+				}
+				assert.Equal(t, location != "http://other.test/y", strings.HasSuffix(got, " secret"), location)
+			})
+		}
+	}
+}
+
+func TestLocationOfAnotherOriginIsLeftAlone(t *testing.T) {
+	for _, location := range []string{"https://a.test/v1/y", "http://a.test:81/v1/y", "http://b.test/v1/y", "http://a.test/files/7"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, pointingTo(http.StatusCreated, location))
+			resp, _ := fetch(t, withReplicas(t, s.through(patient(t)), "http://a.test/v1"), post(t, "http://search/items"))
+			assert.Equal(t, location, resp.Header.Get("Location"))
+		})
+	}
+}
+
+func TestCookiesComeBackAsTheyWouldWithoutASet(t *testing.T) {
+	scopes := []string{
+		"", "; Path=/", "; Path=/api", "; Path=/api/", "; path = /api/v1", "; Path=/api/v1/", "; Path=/api/v1/d", "; Path=/api/v1/d/", "; Path=/api/v10", "; Path=/ap", "; Path=d",
+		"; Domain=a.shop.test", "; domain=.SHOP.test; Path=/api/v1/d; HttpOnly", "; Domain=other.test", "; Domain=hop.test",
+	}
+	for _, scope := range scopes {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+				if strings.HasSuffix(r.URL.Path, "/login") {
+					w.Header().Set("Set-Cookie", "path=/api/v1"+scope)
+				}
+				fmt.Fprint(w, r.Header.Get("Cookie"))
+			})
+			visit := func(transport http.RoundTripper, root string) (cookies []string) {
+				jar, _ := cookiejar.New(nil)
+				for _, path := range []string{"/login", "/x", "/d", "/d/x"} {
+					resp, err := (&http.Client{Transport: transport, Jar: jar}).Get(root + path)
+					require.NoError(t, err)
+					body, _ := io.ReadAll(resp.Body)
+					resp.Body.Close()
+					cookies = append(cookies, string(body))
+				}
+				return cookies
+			}
+			const member = "http://a.shop.test/api/v1"
+			assert.Equal(t, visit(s.base, member), visit(withReplicas(t, s.through(patient(t)), member), "http://search"), scope)
+		})
+	}
+}
+
+func TestGetThatOneMemberShedsGoesToAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.Host == "full.test" {
+				answering(http.StatusServiceUnavailable, seawallhttp.ShedHeader, "1", "Retry-After", "1")(w, r)
+			}
+		})
+		transport := withReplicas(t, s.through(pipelineOf(t, seawall.Defaults())), "http://full.test", "http://a.test", "http://b.test")
+		for range 3000 {
+			start := time.Now()
+			require.Equal(t, http.StatusOK, statusOf(t, transport, get(t, "http://search/")))
+			require.Zero(t, time.Since(start))
+			time.Sleep(10 * time.Millisecond)
+		}
 	})
 }

@@ -123,6 +123,7 @@ func (c *choice) substitute() *Member {
 
 // lessBusy returns m, or a random well member with fewer attempts in flight. One
 // that has just said no is idle only because that is quick, and must not gain by it.
+// Nor must one that is full: it may have few in flight only because it is near.
 func (c *choice) lessBusy(m *Member) *Member {
 	inFlight := m.busy()
 	if inFlight == 0 {
@@ -130,7 +131,7 @@ func (c *choice) lessBusy(m *Member) *Member {
 	}
 	for range draws {
 		if other := c.draw(); other != nil && other != m && !other.saidNo.Load() && other.share.Load() == fullShare {
-			if other.busy() < inFlight {
+			if other.busy() < inFlight && !other.isFull(c.now) {
 				return other
 			}
 			break

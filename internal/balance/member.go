@@ -19,6 +19,8 @@ const (
 	negligible = time.Millisecond
 	// One event can fail many attempts at once, and must be soon forgotten.
 	mostFailureRate = 0.5
+	// A member counts as full for this long after it has shed a call.
+	fullFor = 30 * time.Second
 )
 
 // A Member is one of a Set's values, with what is known of it.
@@ -39,15 +41,18 @@ type Member struct {
 	saidNo  atomic.Bool  // Its last answer was no.
 	isCalm  atomic.Bool  // A quick success would change nothing.
 	heardAt atomic.Int64
+	fullTo  atomic.Int64
 	latency latency.Mean
 
-	mu          sync.Mutex
-	failures    uint64
-	failureRate float64
-	slowStreak  int // Slow answers in a row.
-	returnedAt  clock.Instant
-	state       State         // As of the last review.
-	clearedAt   clock.Instant // When a review last found nothing in flight, or made it all stale.
+	mu                   sync.Mutex
+	failures             uint64
+	failureRate          float64
+	room                 float64 // The part of its turns that it can take without shedding.
+	sheds, startedBefore uint64  // Since the last review, and until it.
+	slowStreak           int     // Slow answers in a row.
+	returnedAt           clock.Instant
+	state                State         // As of the last review.
+	clearedAt            clock.Instant // When a review last found nothing in flight, or made it all stale.
 
 	// stale counts the attempts in flight that started before staleBefore.
 	stale, staleBefore atomic.Int64
@@ -55,6 +60,11 @@ type Member struct {
 }
 
 func (m *Member) isWell() bool { return m.streak.Load() == 0 && !m.isOut.Load() }
+
+func (m *Member) isFull(now clock.Instant) bool {
+	to := m.fullTo.Load()
+	return to != 0 && int64(now) < to
+}
 
 // InFlight returns how many attempts are waiting for m's answer.
 func (m *Member) InFlight() int {
@@ -88,24 +98,28 @@ func (p *Pick) Release(result policy.Result, start clock.Instant) (failedAlone b
 	if !result.Answered {
 		m.end(start)
 	}
-	if result.Outcome == policy.Refused { // The member shed it.
-		result.Outcome = policy.Failed
-	}
-	failed := result.Outcome.IsFailure() ||
+	isShed := result.Outcome == policy.Refused
+	failed := isShed || result.Outcome.IsFailure() ||
 		result.Outcome == policy.Expired && !result.Answered && result.Latency > time.Duration(m.set.usual.Load())
+	counted := result
 	if failed {
 		m.streak.Add(1)
 		m.set.place(m)
 		if failedAlone = m.set.HasWell(); !failedAlone && !m.isOut.Load() {
-			result.Outcome = policy.Ignored // So that all members are back as soon as the dependency is.
+			counted.Outcome = policy.Ignored // So that all members are back as soon as the dependency is.
+		} else if isShed {
+			counted.Outcome = policy.Failed
 		}
 	}
 	if p.permit != 0 {
-		m.breaker.Release(p.permit, result)
+		m.breaker.Release(p.permit, counted)
 	} else if result.Outcome.IsSuccess() && !result.Answered {
 		m.breaker.Recover("it answered")
 	}
 	if failed || !result.Answered {
+		if !isShed {
+			result = counted
+		}
 		m.learn(&result, failed, start)
 	}
 	return failedAlone
@@ -140,7 +154,12 @@ func (m *Member) record(result *policy.Result, failed, isOut bool, now clock.Ins
 			s.probedAt.Store(int64(now))
 			s.misses.Add(1)
 		}
-		if result.Outcome != policy.Ignored {
+		if result.Outcome == policy.Refused {
+			if m.sheds++; !m.isFull(now) {
+				s.reviewAt.Store(0)
+			}
+			m.fullTo.Store(int64(now.Add(fullFor)))
+		} else if result.Outcome != policy.Ignored {
 			m.failureRate = min(m.failureRate+(1-m.failureRate)/failureMemory, mostFailureRate)
 		}
 	case result.Outcome.IsSuccess():

@@ -21,6 +21,7 @@ const (
 	failureHalfLife              = 10 * time.Second
 	// A member that was out starts with this share, and has all of it after returnTime.
 	leastReturning, returnTime = 0.125, 5 * time.Second
+	leastRoom                  = 0.125
 	// An attempt that never returns must not keep calls from a member for longer than this.
 	staleAfter = 20 * time.Second
 )
@@ -61,21 +62,31 @@ func (s *Set) review(now clock.Instant) (changes []policy.Event) {
 	}
 	members := s.Members()
 	s.reviewAt.Store(int64(now.Add(reviewEvery + time.Duration(len(members))*reviewPerMember)))
-	kept := math.Exp2(-float64(now.Sub(s.reviewedAt)) / float64(failureHalfLife))
+	elapsed := now.Sub(s.reviewedAt)
 	s.reviewedAt = now
 
 	usual := time.Duration(s.median(func(m *Member) (float64, bool) {
 		return float64(m.latency.Get()), m.latency.Samples() > 0 && m.streak.Load() < failuresShown
 	}))
 	s.usual.Store(int64(usual))
+	full, mostRoom := 0, leastRoom
+	for _, m := range members {
+		mostRoom = max(mostRoom, m.age(elapsed))
+		if m.isFull(now) && !m.isOut.Load() {
+			full++
+		}
+	}
 	usualRate := s.median(func(m *Member) (float64, bool) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.failureRate *= kept
 		return m.failureRate, true
 	})
+	slow := slowFrom(usual)
+	if 2*full >= len(members) { // The slow ones are needed too.
+		slow = clock.Forever
+	}
 	for _, m := range members {
-		if state, changed := m.review(now, usual, usualRate); changed {
+		if state, changed := m.review(now, slow, usualRate, mostRoom); changed {
 			changes = append(changes, policy.Event{Kind: policy.EventMember, Member: m.Name, Reason: state.String()})
 		}
 	}
@@ -97,7 +108,20 @@ func (s *Set) median(of func(*Member) (float64, bool)) float64 {
 	return s.scratch[(len(s.scratch)-1)/2]
 }
 
-func (m *Member) review(now clock.Instant, usual time.Duration, usualRate float64) (_ State, changed bool) {
+// age lets time pass for m, and returns its room. That falls by the part of its
+// attempts that it has shed, and grows back in fullFor.
+func (m *Member) age(elapsed time.Duration) (room float64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.failureRate *= math.Exp2(-float64(elapsed) / float64(failureHalfLife))
+	started := m.started.Load()
+	shed := float64(m.sheds) / float64(started-m.startedBefore+failureMemory) // A few attempts prove little.
+	m.room = min(max(m.room*(1-shed), leastRoom)+float64(elapsed)/float64(fullFor), 1)
+	m.sheds, m.startedBefore = 0, started
+	return m.room
+}
+
+func (m *Member) review(now clock.Instant, slow time.Duration, usualRate, mostRoom float64) (_ State, changed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if n := m.InFlight(); n == 0 || m.clearedAt == 0 {
@@ -108,12 +132,13 @@ func (m *Member) review(now clock.Instant, usual time.Duration, usualRate float6
 		m.staleBefore.Store(int64(now))
 		m.stale.Store(int64(n))
 	}
-	state, share := Healthy, 1.0
+	m.room /= mostRoom // Calls can only move between the members.
+	state, share := Healthy, m.room
 	if back := now.Sub(m.returnedAt); m.returnedAt != 0 && back < returnTime {
-		state, share = Returning, max(float64(back)/float64(returnTime), leastReturning)
+		state, share = Returning, share*max(float64(back)/float64(returnTime), leastReturning)
 	}
-	if own := m.latency.Get(); m.slowStreak >= slowAnswers && own > slowFrom(usual) {
-		state, share = Slow, share*math.Pow(float64(slowFrom(usual))/float64(own), 4)
+	if own := m.latency.Get(); m.slowStreak >= slowAnswers && own > slow {
+		state, share = Slow, share*math.Pow(float64(slow)/float64(own), 4)
 	}
 	if m.failureRate > 2*usualRate+failureMargin {
 		state, share = Failing, share*math.Pow(1-m.failureRate, 6)

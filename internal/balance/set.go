@@ -26,6 +26,7 @@ type Set struct {
 	probedAt           atomic.Int64
 	usual              atomic.Int64 // The median of the members' latencies.
 	reviewAt           atomic.Int64
+	lookupErr          atomic.Pointer[error]
 
 	mu         sync.Mutex
 	rules      breaker.Config
@@ -47,21 +48,35 @@ type roster struct {
 
 func (r *roster) failing() int { return len(r.all) - int(r.wellCount.Load()) }
 
-// Init prepares a new Set. The rules must be valid.
-func (s *Set) Init(rules breaker.Config) {
+// New returns a Set with no members. The rules must be valid.
+func New(rules breaker.Config) *Set {
 	var luck jitter.Source
 	luck.Start()
-	s.rules = rules
+	s := &Set{rules: rules}
+	s.roster.Store(new(roster))
 	s.turn.Store(uint64(luck.Below(time.Hour))) // So that the instances of a fleet start at different members.
+	return s
 }
 
-// Members returns the present members, or nil before the first Update. Do not change the slice.
-func (s *Set) Members() []*Member {
-	if r := s.roster.Load(); r != nil {
-		return r.all
+// IsMade reports whether New made s.
+func (s *Set) IsMade() bool { return s != nil && s.roster.Load() != nil }
+
+// Members returns the present members. Once there are some, there always are. Do not change the slice.
+func (s *Set) Members() []*Member { return s.roster.Load().all }
+
+// SetLookupErr records how the latest search for the members ended.
+func (s *Set) SetLookupErr(err error) { s.lookupErr.Store(&err) }
+
+// LookupErr returns what SetLookupErr was last given.
+func (s *Set) LookupErr() error {
+	if err := s.lookupErr.Load(); err != nil {
+		return *err
 	}
 	return nil
 }
+
+// AllAreWell reports whether there are members, and the last attempt of none failed.
+func (s *Set) AllAreWell() bool { return s.HasWell() && s.roster.Load().failing() == 0 }
 
 // HasWell reports whether there is a member whose last attempt did not fail.
 func (s *Set) HasWell() bool { return s.roster.Load().wellCount.Load() > 0 }
@@ -98,7 +113,7 @@ func (s *Set) Update(values []any) {
 
 func (s *Set) newMember(value any, names map[string]bool) *Member {
 	s.joined++
-	m := &Member{Value: value, Name: uniqueName(value, s.joined, names), set: s, id: uint16(s.joined%0xffff) + 1}
+	m := &Member{Value: value, Name: uniqueName(value, s.joined, names), set: s, room: 1, id: uint16(s.joined%0xffff) + 1}
 	rules := s.rules
 	rules.Name = m.Name
 	b, _ := breaker.New(rules) // They were checked.
