@@ -73,11 +73,12 @@ type outcome struct {
 
 // A stage is a server that plays a script for one call at a time.
 type stage struct {
-	mu       sync.Mutex
-	script   []behaviour // The last repeats.
-	arrivals []string
-	cancel   func()
-	begun    <-chan struct{} // Closed once the client has the headers.
+	mu        sync.Mutex
+	script    []behaviour // The last repeats.
+	arrivals  []string
+	cancel    func()
+	emptyRead bool
+	begun     <-chan struct{} // Closed once the client has the headers.
 }
 
 func (s *stage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -88,6 +89,11 @@ func (s *stage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.mu.Lock()
+	// A read that is marked AtMostOnce has an empty body, of which HTTP/2 does not state the length.
+	if s.emptyRead && len(body) == 0 && len(r.TransferEncoding) == 0 {
+		r.ContentLength = 0
+		r.Header.Del("Content-Length")
+	}
 	s.arrivals = append(s.arrivals, fmt.Sprint(r.Method, r.ContentLength, r.TransferEncoding, r.Header, r.Trailer, crc32.ChecksumIEEE(body)))
 	b, cancel, begun := s.script[min(len(s.arrivals), len(s.script))-1], s.cancel, s.begun
 	s.mu.Unlock()
@@ -142,6 +148,7 @@ func (s *stage) play(t *testing.T, transport http.RoundTripper, url string, q qu
 	begun := make(chan struct{})
 	s.mu.Lock()
 	s.script, s.arrivals, s.cancel, s.begun = script, nil, cancel, begun
+	s.emptyRead = q.Mark == "once" && q.Size == 0 && (q.Method == "GET" || q.Method == "HEAD" || q.Method == "OPTIONS")
 	s.mu.Unlock()
 
 	resp, err := (&http.Client{Transport: transport}).Do(q.request(ctx, t, url))

@@ -49,6 +49,9 @@ type exchange struct {
 	resp     *http.Response
 	body     body
 
+	host          *hostState
+	answersBefore uint32 // Those of host, when the request left.
+
 	leavesBase bool // The response points outside the base URL of its member.
 }
 
@@ -82,15 +85,17 @@ func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt)
 	}
 	reportProgress(req, a)
 
+	t.redialer.closeIfDue(x)
 	if c.once {
-		t.failed.closeAfter(req)
 		x.resp, err = t.sendOnce(req, &x.progress)
 	} else {
 		x.resp, err = t.send(req)
 	}
-	unsent := x.progress.stop()
+	conn, unsent := x.progress.stop()
 	if err != nil {
-		t.leaveIfSilent(c.req.Context(), x, err)
+		if x.metSilence(c.req.Context(), err) && t.isHTTP2(conn) {
+			t.redialer.leave(x)
+		}
 		unsent = unsent || c.once && wasTurnedAway(err)
 		if err = scrub(t.classify(nil, err), req.Header); unsent {
 			err = c.unsent(err)
@@ -113,14 +118,16 @@ func (c *call) unsent(err error) error {
 func (c *call) answered(x *exchange, a *seawall.Attempt) (*exchange, error) {
 	t := c.transport
 	if x.resp.ProtoMajor == 2 {
-		x.progress.heard()
+		x.host.answers.Add(1)
 	}
 	x.body.attempt, x.body.stall = a, t.stallTimeoutFor(x.resp)
 	err := t.classify(x.resp, nil)
 	if err == nil {
 		return x, nil
 	}
-	t.leaveIfFailing(c, x, err)
+	if x.mayFindBetterServer(err) {
+		t.redialer.leave(x)
+	}
 	if unknown := c.unknownOutcome(x); unknown != nil {
 		x.discard()
 		return nil, unknown

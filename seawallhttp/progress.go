@@ -40,16 +40,15 @@ func (e *timeoutError) Temporary() bool { return true }
 type progress struct {
 	trace                             httptrace.ClientTrace
 	attempt                           *seawall.Attempt
-	conns, newConns                   atomic.Int32
+	newConns                          atomic.Int32
 	reused, wroteHeaders, writeFailed atomic.Bool // Of the last connection.
 	unanswered, resent                atomic.Bool // A copy is out with no response; another followed it.
 	firstBody                         watchedBody // Spares the usual write an allocation.
 
-	mu             sync.Mutex
-	timer          *time.Timer
-	conn           net.Conn // The last that it got.
-	answersBefore  uint32   // What answersOn(conn) was then.
-	asked, stopped bool
+	mu                        sync.Mutex
+	timer                     *time.Timer
+	conn                      net.Conn // The last that it got.
+	asked, connected, stopped bool
 }
 
 // watch sets only the hooks that c needs, since each costs an allocation.
@@ -59,7 +58,6 @@ func (p *progress) watch(ctx context.Context, req *http.Request, c *call, a *sea
 	_, keyed := idempotencyKey(req)
 	watchesResends := keyed && !c.once
 	p.attempt = a
-	mayRedial := !c.once
 	if c.once || !onlyReads(c.req) || t.ConnectTimeout > 0 {
 		p.trace.GetConn = func(string) {
 			p.mu.Lock()
@@ -70,16 +68,15 @@ func (p *progress) watch(ctx context.Context, req *http.Request, c *call, a *sea
 	}
 	p.trace.GotConn = func(got httptrace.GotConnInfo) {
 		p.reused.Store(got.Reused)
-		if p.conns.Add(1); !got.Reused && p.newConns.Add(1) > 1+mostReplays {
+		if !got.Reused && p.newConns.Add(1) > 1+mostReplays {
 			a.Cancel(errReplayLoop)
 		}
-		closed := got.Reused && mayRedial && t.failed.closeIfFailed(got.Conn)
-		if watchesResends && p.unanswered.Swap(!closed) {
+		if watchesResends && p.unanswered.Swap(true) {
 			p.resent.Store(true)
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.conn, p.answersBefore = got.Conn, answersOn(got.Conn).Load()
+		p.conn, p.connected = got.Conn, true
 		p.enter("sending the request", limit{"SendTimeout", t.SendTimeout})
 	}
 	if watchesResends { // A base may make requests of its own, but those are answered.
@@ -108,15 +105,15 @@ func (p *progress) enter(phase string, l limit) {
 	}
 }
 
-// stop reports whether the request provably never left. A dial error is no
-// proof, since net/http may have dialled to replay a request that it had sent;
-// nor is silence, since the base may not trace at all.
-func (p *progress) stop() (unsent bool) {
+// stop returns the last connection, and whether the request provably never left.
+// A dial error is no proof, since net/http may have dialled to replay a request that
+// it had sent; nor is silence, since the base may not trace at all.
+func (p *progress) stop() (_ net.Conn, unsent bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stopped = true
 	p.stopTimer()
-	return p.asked && p.conns.Load() == 0
+	return p.conn, p.asked && !p.connected
 }
 
 func (p *progress) stopTimer() {

@@ -1,90 +1,96 @@
 package seawallhttp
 
 import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"hash/maphash"
 	"net"
 	"net/http"
 	"net/netip"
-	"reflect"
 	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/timeout"
 )
 
-// net/http keeps a connection for as long as it answers, even with nothing but
-// errors. Where a name has several addresses, a client can so stay with the one
-// bad instance for good. This file gives such a connection up, so that the next
-// request dials again.
+// net/http keeps a connection that brings nothing but errors, and an HTTP/2 one
+// that brings nothing at all. So the next request to that host, which most likely
+// gets the same connection, has Close set, and the one after it dials again.
 
-// Handshakes cost a failing server more work, so a Transport gives up only this
-// many connections at once, and then one in each redialEvery.
-const redialBurst, redialEvery = 8, 100 * time.Millisecond
+const (
+	// Handshakes cost a failing server more work, so a Transport gives up only this
+	// many connections at once, and then one in each redialEvery.
+	redialBurst, redialEvery = 8, 100 * time.Millisecond
+	// A caller's own deadline that is shorter says nothing about the connection.
+	shortestSilence = time.Second
+)
 
-// failedConns are the HTTP/1 connections that last brought a server's error. They
-// are back in net/http's pool, where closing one could fail another request.
-type failedConns struct {
-	conns  [redialBurst]atomic.Pointer[failedConn]
-	next   atomic.Uint32
+// A redialer knows the hosts whose connection should be given up. Hosts that share
+// a slot can hide each other's trouble, and then fare as with a plain client.
+type redialer struct {
+	hosts  [256]hostState
 	paidTo atomic.Int64
 }
 
-type failedConn struct {
-	conn net.Conn
-	host string
+type hostState struct {
+	answers atomic.Uint32 // Over HTTP/2.
+	due     atomic.Bool
 }
 
-// leaveIfFailing gives up the connection of a response that failed with err.
-func (t *Transport) leaveIfFailing(c *call, x *exchange, err error) {
-	if !isServerFault(x.resp.StatusCode) || policy.Judge(c.req.Context(), err).Outcome != policy.Failed {
+var hostSeed = maphash.MakeSeed()
+
+func (r *redialer) stateOf(host string) *hostState {
+	return &r.hosts[maphash.String(hostSeed, host)%uint64(len(r.hosts))]
+}
+
+// closeIfDue runs just before x is sent.
+func (r *redialer) closeIfDue(x *exchange) {
+	x.host = r.stateOf(x.req.URL.Host)
+	x.answersBefore = x.host.answers.Load()
+	if x.host.due.Load() && first(x.req.Header, "Upgrade") == "" && x.host.due.Swap(false) {
+		x.req.Close = true
+	}
+}
+
+// leave gives up the connection that x used, unless it is closing already.
+func (r *redialer) leave(x *exchange) {
+	if x.req.Close || x.host.due.Load() {
 		return
 	}
-	x.progress.mu.Lock()
-	conn := x.progress.conn
-	x.progress.mu.Unlock()
-	if conn == nil || isAddress(x.url.Hostname()) || !t.failed.mayRedial() {
-		return
-	}
-	if t.isHTTP2(conn) {
-		t.retireSoon(c.req.Context(), conn, x)
-	} else if x.resp.ProtoMajor == 1 && !x.resp.Close && reflect.ValueOf(conn).Comparable() {
-		t.failed.conns[t.failed.next.Add(1)%redialBurst].Store(&failedConn{conn, x.url.Host})
-	}
-}
-
-func isAddress(host string) bool {
-	_, err := netip.ParseAddr(host)
-	return err == nil
-}
-
-func (f *failedConns) mayRedial() bool {
-	now, paidTo := clock.Now(), f.paidTo.Load()
+	now, paidTo := clock.Now(), r.paidTo.Load()
 	next := max(clock.Instant(paidTo), now).Add(redialEvery)
-	return next.Sub(now) <= redialBurst*redialEvery && f.paidTo.CompareAndSwap(paidTo, int64(next))
-}
-
-// closeIfFailed is for a request that has just been given conn, and is safe to
-// resend. net/http finds that it could write nothing, and takes another connection.
-func (f *failedConns) closeIfFailed(conn net.Conn) (closed bool) {
-	if closed = f.take(func(failed *failedConn) bool { return failed.conn == conn }); closed {
-		conn.Close()
-	}
-	return closed
-}
-
-// closeAfter is for a request that net/http must not resend. It will most likely
-// get the failed connection, which was used last, and closes that after its answer.
-func (f *failedConns) closeAfter(req *http.Request) {
-	if first(req.Header, "Upgrade") == "" && f.take(func(failed *failedConn) bool { return failed.host == req.URL.Host }) {
-		req.Close = true
+	if next.Sub(now) <= redialBurst*redialEvery && r.paidTo.CompareAndSwap(paidTo, int64(next)) {
+		x.host.due.Store(true)
 	}
 }
 
-func (f *failedConns) take(matches func(*failedConn) bool) bool {
-	for i := range f.conns {
-		if failed := f.conns[i].Load(); failed != nil && matches(failed) && f.conns[i].CompareAndSwap(failed, nil) {
-			return true
-		}
+// mayFindBetterServer reports whether x got a server's error from a name, which
+// may have other addresses.
+func (x *exchange) mayFindBetterServer(err error) bool {
+	_, notAddress := netip.ParseAddr(x.req.URL.Hostname())
+	return notAddress != nil && isServerFault(x.resp.StatusCode) && !x.resp.Close &&
+		policy.Judge(context.Background(), err).Outcome == policy.Failed
+}
+
+// metSilence reports whether x timed out, and no other request to its host got an
+// answer over HTTP/2 in the meantime.
+func (x *exchange) metSilence(caller context.Context, err error) bool {
+	if x.host.answers.Load() != x.answersBefore {
+		return false
 	}
-	return false
+	if deadline, ok := caller.Deadline(); ok && time.Until(deadline) <= 0 {
+		return x.allowed >= shortestSilence
+	}
+	return caller.Err() == nil && (isTimeout(err) || errors.Is(context.Cause(x.req.Context()), timeout.ErrExceeded))
+}
+
+func (t *Transport) isHTTP2(conn net.Conn) bool {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.ConnectionState().NegotiatedProtocol == "h2"
+	}
+	base, known := t.baseOrDefault().(*http.Transport)
+	return conn != nil && known && base.Protocols != nil && base.Protocols.UnencryptedHTTP2() && !base.Protocols.HTTP1()
 }

@@ -3,7 +3,6 @@ package seawallhttp
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -38,17 +37,36 @@ const mostReplays = 3
 // sendOnce is send for a request that must not be sent twice.
 func (t *Transport) sendOnce(req *http.Request, p *progress) (*http.Response, error) {
 	_, keyed := idempotencyKey(req)
-	overHTTP1, overHTTP2 := keyed || onlyReads(req), resendsAfterReset && t.mayUseHTTP2(req)
-	switch {
-	case !overHTTP1 && !overHTTP2:
+	overHTTP2 := resendsAfterReset && t.mayUseHTTP2(req)
+	switch empty := req.Body == nil || req.Body == http.NoBody; {
+	case !keyed && !onlyReads(req) && !overHTTP2:
 		return t.send(req)
-	case req.Body != nil && req.Body != http.NoBody:
+	case !empty:
+		return t.sendWithoutGetBody(req, p)
+	case onlyReads(req): // Only a body with no GetBody keeps net/http from resending a read.
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(http.NoBody), nil }
+		req.Body = io.NopCloser(http.NoBody)
 		return t.sendWithoutGetBody(req, p)
 	}
+	// Such a body would cost a write its Content-Length.
+	if hideKeys(req.Header); !overHTTP2 {
+		return t.send(req)
+	}
 	for replays := 0; ; replays++ {
-		resp, err := t.send(t.guarded(req, p.attempt, overHTTP1, overHTTP2))
+		resp, err := t.send(t.guarded(req, p.attempt))
 		if replays == mostReplays || !wasTurnedAway(err) {
 			return resp, err
+		}
+	}
+}
+
+// hideKeys spells an idempotency key's name so that net/http does not find it in
+// the map. To a server, case makes no difference.
+func hideKeys(header http.Header) {
+	for _, name := range keyHeaders {
+		if values, ok := header[name]; ok {
+			delete(header, name)
+			header[strings.ToLower(name)] = values
 		}
 	}
 }
@@ -99,38 +117,28 @@ func (p *progress) foundConnBroken(req *http.Request, body *watchedBody) bool {
 }
 
 // guarded returns a copy of req, which has no body, that cancels a if net/http
-// starts to resend it. A stand-in body would be simpler, but would cost the
-// request its Content-Length.
-func (t *Transport) guarded(req *http.Request, a *seawall.Attempt, overHTTP1, overHTTP2 bool) *http.Request {
-	var sentOver atomic.Int32 // The version of HTTP, once written.
-	var answered atomic.Bool  // A base may make requests of its own.
-	var seen context.Context  // What the base gets.
-	req = req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
-		WroteHeaderField: func(key string, _ []string) {
-			switch {
-			case key == "Host" && overHTTP1:
-				sentOver.Store(1)
-				answered.Store(false)
-			case key == ":authority" && overHTTP2:
-				sentOver.Store(2)
-				answered.Store(false)
-			}
-		},
-		GotFirstResponseByte: func() { answered.Store(true) },
-		Got1xxResponse:       func(int, textproto.MIMEHeader) error { answered.Store(false); return nil },
-		GotConn: func(got httptrace.GotConnInfo) {
-			if sentOver.Load() == 0 || answered.Load() {
-				return
-			}
+// starts to resend it after it went out over HTTP/2.
+func (t *Transport) guarded(req *http.Request, a *seawall.Attempt) *http.Request {
+	var unanswered atomic.Bool // A base may make requests of its own, but those are answered.
+	var seen context.Context   // What the base gets.
+	stopResend := func() {
+		if unanswered.Load() {
 			a.Cancel(errReplayUnsafe)
 			<-seen.Done()
-			// HTTP/1 writes before it looks at the context.
-			if _, secure := got.Conn.(*tls.Conn); (secure || sentOver.Load() == 1) && !t.isHTTP2(got.Conn) {
-				got.Conn.Close()
+		}
+	}
+	req = req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+		WroteHeaderField: func(key string, _ []string) {
+			if key == ":authority" {
+				unanswered.Store(true)
 			}
 		},
+		GotFirstResponseByte: func() { unanswered.Store(false) },
+		Got1xxResponse:       func(int, textproto.MIMEHeader) error { unanswered.Store(true); return nil },
+		GotConn:              func(httptrace.GotConnInfo) { stopResend() },
+		GetConn:              func(string) { stopResend() },
 	}))
-	if _, direct := t.baseOrDefault().(*http.Transport); direct && overHTTP2 {
+	if _, direct := t.baseOrDefault().(*http.Transport); direct {
 		req = withLateBody(req)
 	}
 	seen = req.Context()

@@ -39,9 +39,11 @@ func onlyReads(req *http.Request) bool {
 	return false
 }
 
+var keyHeaders = [...]string{"Idempotency-Key", "X-Idempotency-Key"}
+
 func idempotencyKey(req *http.Request) (values []string, ok bool) {
-	if values, ok = req.Header["Idempotency-Key"]; !ok {
-		values, ok = req.Header["X-Idempotency-Key"]
+	if values, ok = req.Header[keyHeaders[0]]; !ok {
+		values, ok = req.Header[keyHeaders[1]]
 	}
 	return values, ok
 }

@@ -76,7 +76,7 @@ type Transport struct {
 
 	base     http.RoundTripper
 	pipeline *seawall.Pipeline
-	failed   failedConns
+	redialer redialer
 }
 
 // NewTransport returns a Transport that makes each attempt with base, or with
