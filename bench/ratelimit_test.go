@@ -139,3 +139,30 @@ func BenchmarkRateLimitByKey(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkSettle pays an estimate and corrects it. The peer has no such step, but takes a negative cost.
+func BenchmarkSettle(b *testing.B) {
+	const estimate, used = 50, 2
+	contest(b, "alone", workload{callback: calling(succeed)},
+		contender{"seawall", func(*testing.B) runner {
+			l := built(ratelimit.New(ratelimit.Config{Rate: 1e9, Burst: 1e9}))
+			return func(ctx context.Context, fn func(context.Context) error) error {
+				ctx = ratelimit.WithCost(ctx, estimate)
+				if err := l.Run(ctx, fn); err != nil {
+					return err
+				}
+				return l.Settle(ctx, used)
+			}
+		}},
+		contender{"x-time-rate", func(*testing.B) runner {
+			l := rate.NewLimiter(1e9, 1e9)
+			return func(ctx context.Context, fn func(context.Context) error) error {
+				if !l.AllowN(time.Now(), estimate) {
+					return errUnavailable
+				}
+				err := fn(ctx)
+				l.ReserveN(time.Now(), used-estimate)
+				return err
+			}
+		}})
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/seawall-go/seawall"
@@ -36,4 +37,31 @@ func BenchmarkReplicas(b *testing.B) {
 				return transport
 			}}, transportContender{"no-set", seawallTransport.wrap})
 	}
+}
+
+// BenchmarkByAddress sets a request to a member's address, over TLS on loopback,
+// beside the same request with no Set.
+func BenchmarkByAddress(b *testing.B) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer server.Close()
+	base := server.Client().Transport.(*http.Transport)
+	getting := func(transport http.RoundTripper, url string) runner {
+		return func(ctx context.Context, _ func(context.Context) error) error {
+			resp, err := transport.RoundTrip(built(http.NewRequestWithContext(ctx, http.MethodGet, url, nil)))
+			if err != nil {
+				return err
+			}
+			return resp.Body.Close()
+		}
+	}
+	contest(b, "TLS", workload{callback: calling(succeed)},
+		contender{"seawall", func(b *testing.B) runner {
+			list := func(context.Context) ([]string, error) { return []string{server.Listener.Addr().String()}, nil }
+			transport := seawallhttp.NewTransport(seawallhttp.ByAddress(base), built(seawall.New("bench", seawall.Defaults())))
+			transport.Replicas = map[string]*replica.Set[string]{"example.com": built(replica.Follow(b.Context(), list, replica.Config{}))}
+			return getting(transport, "https://example.com/") // The name in httptest's certificate.
+		}},
+		contender{"no-set", func(*testing.B) runner {
+			return getting(seawallhttp.NewTransport(base, built(seawall.New("bench", seawall.Defaults()))), server.URL)
+		}})
 }
