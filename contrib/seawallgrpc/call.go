@@ -3,61 +3,57 @@ package seawallgrpc
 import (
 	"context"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 
-	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/oauth"
-	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/internal/rpc"
 )
 
-// A call is what the attempts of a client's call share.
-type call struct {
-	settings
-	fullMethod string
-	attempts   atomic.Int64
-	// passed are the caller's options that every attempt gets. outputs are those
-	// that gRPC would write to or call for each attempt; we do that once.
+// callOptions are the options that a caller gave one call.
+type callOptions struct {
+	// Every attempt gets passed. outputs are those that gRPC would write to or call
+	// for each attempt; we do that once.
 	passed, outputs []grpc.CallOption
 	room            [2]grpc.CallOption // Spares the usual call an allocation.
 }
 
-func (c *call) prepare(p *seawall.Pipeline, method string, defaults []Option, opts []grpc.CallOption) {
-	c.fullMethod, c.passed = method, c.room[:0]
-	c.start(p, method)
-	c.apply(defaults)
+// prepare sorts opts, and applies ours to s, after the defaults.
+func (c *callOptions) prepare(s *rpc.Settings, defaults []rpc.Option, opts []grpc.CallOption) {
+	c.passed = c.room[:0]
+	s.Apply(defaults...)
 	for _, opt := range opts {
 		switch o := opt.(type) {
 		case Option:
-			if c.reachOf(o) != otherMethods {
-				o.change(&c.settings)
-			}
+			s.Apply(o.option)
 		case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption:
 			c.outputs = append(c.outputs, opt)
 		default:
 			c.passed = append(c.passed, opt)
 		}
 	}
-	if c.safety == askDescriptor {
-		c.safety = describedSafety(c.service, c.method)
+	if s.Safety == rpc.AskSchema {
+		s.Safety = describedSafety(s.FullMethod)
 	}
 }
 
-func (c *call) pipelineOptions() (opts [2]seawall.CallOption) {
-	opts[0] = seawall.WithTimeout(c.timeout)
-	if c.safety == atMostOnce {
-		opts[1] = seawall.AtMostOnce()
+func describedSafety(fullMethod string) rpc.Safety {
+	serviceName, methodName, _ := strings.Cut(strings.TrimPrefix(fullMethod, "/"), "/")
+	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(serviceName))
+	var options *descriptorpb.MethodOptions
+	if service, ok := found.(protoreflect.ServiceDescriptor); ok {
+		if method := service.Methods().ByName(protoreflect.Name(methodName)); method != nil {
+			options, _ = method.Options().(*descriptorpb.MethodOptions)
+		}
 	}
-	return opts
-}
-
-// outgoing returns the context for the next attempt.
-func (c *call) outgoing(ctx context.Context) context.Context {
-	return numbered(ctx, c.attempts.Add(1)-1)
+	return rpc.SafetyOf(options.GetIdempotencyLevel())
 }
 
 // A leg is what gRPC reports of one attempt.
@@ -68,8 +64,14 @@ type leg struct {
 	room            [6]grpc.CallOption // Spares the usual call an allocation.
 }
 
+// Unsent goes by an empty peer, which is proof only if gRPC got our options. An
+// interceptor further in could have dropped them.
+func (l *leg) Unsent(error) bool { return l.finished.Load() && l.peer.Addr == nil && l.trailer == nil }
+
+func (l *leg) Trailer(_ error, key string) []string { return l.trailer[key] }
+
 // options returns the options for the attempt l. onFinish must set l.finished.
-func (c *call) options(l *leg, onFinish func(error)) []grpc.CallOption {
+func (c *callOptions) options(l *leg, onFinish func(error)) []grpc.CallOption {
 	opts := append(l.room[:0], c.passed...)
 	if len(c.outputs) > 0 {
 		opts = append(opts, grpc.Header(&l.header))
@@ -77,34 +79,10 @@ func (c *call) options(l *leg, onFinish func(error)) []grpc.CallOption {
 	return slices.Clip(append(opts, grpc.Trailer(&l.trailer), grpc.Peer(&l.peer), grpc.OnFinish(onFinish)))
 }
 
-// unsent reports whether the attempt provably never had a stream. No status
-// code proves that. An empty peer does, but only if gRPC got our options, which
-// an interceptor further in could have dropped.
-func (l *leg) unsent() bool { return l.finished.Load() && l.peer.Addr == nil && l.trailer == nil }
-
-// judged returns the error of the attempt l with its marks.
-func (c *call) judged(ctx context.Context, l *leg, err error) error {
-	err = explained(ctx, err)
-	st := statusOf(err)
-	err = &attemptError{err, st, c.fullMethod, l}
-	switch {
-	case l.unsent() && oauth.IsRefusedGrant(st.Message()):
-		return policy.Unsent(policy.Ignore(err))
-	case l.unsent() && st.Code() == codes.Unauthenticated: // Our own credentials failed, so this is no answer.
-		return policy.Unsent(policy.NoRetry(err))
-	case l.unsent():
-		return policy.Unsent(c.classified(err))
-	case c.safety == atMostOnce:
-		err = policy.NoRetry(err)
-	}
-	// Permanent stays outermost: an answer is one, whatever else was shed.
-	return c.classified(marked(withRetryInfo(err, st), l.trailer))
-}
-
 // report gives the caller's options the outcome. l is nil if no attempt ran.
-func (c *call) report(l *leg, err error) {
+func (c *callOptions) report(l *leg, err error) {
 	for _, opt := range c.outputs {
-		if l == nil || l.unsent() {
+		if l == nil || l.Unsent(err) {
 			break
 		}
 		switch o := opt.(type) {
@@ -121,4 +99,19 @@ func (c *call) report(l *leg, err error) {
 			o.OnFinish(err)
 		}
 	}
+}
+
+// numbered tells the server how many attempts came before. A proxy that forwards
+// its caller's metadata may have left that caller's count in ctx.
+func numbered(ctx context.Context, previous int64) context.Context {
+	const key = "grpc-previous-rpc-attempts"
+	if len(metadata.ValueFromOutgoingContext(ctx, key)) > 0 {
+		md, _ := metadata.FromOutgoingContext(ctx) // A copy.
+		delete(md, key)
+		ctx = metadata.NewOutgoingContext(ctx, md)
+	}
+	if previous == 0 {
+		return ctx
+	}
+	return metadata.AppendToOutgoingContext(ctx, key, strconv.FormatInt(previous, 10))
 }

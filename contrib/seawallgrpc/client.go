@@ -2,13 +2,12 @@ package seawallgrpc
 
 import (
 	"context"
-	"slices"
-	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/rpc"
 )
 
 // UnaryClientInterceptor sends a connection's unary calls through p.
@@ -18,19 +17,22 @@ import (
 // call has the code Unavailable, or ResourceExhausted for a rate limit. The
 // options Header, Trailer, Peer and OnFinish report the attempt that counted.
 func UnaryClientInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryClientInterceptor {
-	defaults := slices.Clone(opts)
+	defaults := shared(opts)
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 		u := &unary{cc: cc, invoker: invoker}
-		if u.prepare(p, method, defaults, opts); u.exempt {
+		u.Settings = settingsFor(p, method)
+		if u.prepare(&u.Settings, defaults, opts); u.Exempt {
 			return invoker(ctx, method, req, reply, cc, opts...)
 		}
 		run := u.inTurn
-		if u.hedged && u.safety >= safeToRace && isProto(req) && isProto(reply) {
+		if u.Hedged && u.Safety >= rpc.SafeToRace && isProto(req) && isProto(reply) {
 			run = u.sideBySide
 		}
 		l, err := run(ctx, req, reply)
 		if err != nil {
-			l, err = forCaller(err)
+			var last rpc.Leg
+			last, err = u.ForCaller(err)
+			l, _ = last.(*leg)
 		}
 		u.report(l, err)
 		return err
@@ -38,19 +40,21 @@ func UnaryClientInterceptor(p *seawall.Pipeline, opts ...Option) grpc.UnaryClien
 }
 
 type unary struct {
-	call
-	cc       *grpc.ClientConn
-	invoker  grpc.UnaryInvoker
-	harmless atomic.Int64 // The attempts that are known to have had no effect.
+	rpc.Call
+	callOptions
+	cc      *grpc.ClientConn
+	invoker grpc.UnaryInvoker
+	first   leg // Spares the usual call an allocation.
 }
 
 func (u *unary) inTurn(ctx context.Context, req, reply any) (l *leg, err error) {
-	opts := u.pipelineOptions()
-	err = u.pipeline.Run(ctx, func(ctx context.Context) error {
-		if l != nil && isProto(reply) { // Some codecs add to what an earlier attempt left.
+	opts := u.Options()
+	err = u.Pipeline.Run(ctx, func(ctx context.Context) error {
+		if l == nil {
+			l = &u.first
+		} else if l = new(leg); isProto(reply) { // Some codecs add to what an earlier attempt left.
 			proto.Reset(reply.(proto.Message))
 		}
-		l = new(leg)
 		return u.attempt(ctx, l, req, reply)
 	}, opts[:]...)
 	return l, err
@@ -64,8 +68,8 @@ func (u *unary) sideBySide(ctx context.Context, req, reply any) (*leg, error) {
 		reply proto.Message
 	}
 	request, target := proto.Clone(req.(proto.Message)), reply.(proto.Message)
-	replyType, opts := target.ProtoReflect().Type(), u.pipelineOptions()
-	winner, err := seawall.DoHedged(ctx, u.pipeline, func(ctx context.Context) (*answer, error) {
+	replyType, opts := target.ProtoReflect().Type(), u.Options()
+	winner, err := seawall.DoHedged(ctx, u.Pipeline, func(ctx context.Context) (*answer, error) {
 		a := &answer{reply: replyType.New().Interface()}
 		return a, u.attempt(ctx, &a.leg, request, a.reply)
 	}, opts[:]...)
@@ -79,8 +83,8 @@ func (u *unary) sideBySide(ctx context.Context, req, reply any) (*leg, error) {
 
 func (u *unary) attempt(ctx context.Context, l *leg, req, reply any) error {
 	opts := u.options(l, func(error) { l.finished.Store(true) })
-	if err := u.invoker(u.outgoing(ctx), u.fullMethod, req, reply, u.cc, opts...); err != nil {
-		return u.unlessUnknown(l, u.judged(ctx, l, err))
+	if err := u.invoker(numbered(ctx, u.Begin()), u.FullMethod, req, reply, u.cc, opts...); err != nil {
+		return u.Failed(ctx, l, err)
 	}
 	return nil
 }

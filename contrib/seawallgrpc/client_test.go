@@ -2,10 +2,13 @@ package seawallgrpc_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +21,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
@@ -156,23 +161,68 @@ func TestOwnCredentialsThatFailAreNoAnswer(t *testing.T) {
 	assert.Equal(t, policy.Failed, policy.Judge(t.Context(), err).Outcome)
 }
 
+// A hugeCodec makes each message larger than gRPC can frame, from one small buffer.
+type hugeCodec struct{ encoding.CodecV2 }
+
+func (hugeCodec) Marshal(any) (mem.BufferSlice, error) {
+	return slices.Repeat(mem.BufferSlice{make(mem.SliceBuffer, 1<<20)}, 1<<12), nil
+}
+
+// Each of these is known by gRPC's words.
 func TestBadRequestIsTriedOnceAndOpensNoBreaker(t *testing.T) {
 	s := (&server{unary: echo, opts: []grpc.ServerOption{grpc.MaxRecvMsgSize(100), grpc.MaxHeaderListSize(1000)}}).start(t, plain)
 	conn := s.dial(t, through(pipeline(retrying()))...)
-	for range 6 {
-		_, tooLarge := invoke(t.Context(), conn, get, strings.Repeat("x", 200))
-		_, tooLargeToSend := invoke(t.Context(), conn, get, "four", grpc.MaxCallSendMsgSize(1))
-		_, notUTF8 := invoke(t.Context(), conn, get, "\xff")
-		_, badMetadata := invoke(metadata.AppendToOutgoingContext(t.Context(), "name", "Zoë"), conn, get, "")
-		_, largeMetadata := invoke(metadata.AppendToOutgoingContext(t.Context(), "name", strings.Repeat("x", 2000)), conn, get, "")
-		_, largeReply := invoke(t.Context(), conn, get, "four", grpc.MaxCallRecvMsgSize(1))
-		_, revoked := invoke(t.Context(), conn, get, "", grpc.PerRPCCredentials(failingCredentials(`oauth2: "invalid_grant"`)))
-		for _, err := range []error{tooLarge, tooLargeToSend, notUTF8, badMetadata, largeMetadata, largeReply, revoked} {
+	require.NoError(t, exchange(t.Context(), conn, get))
+	with := func(key, value string) context.Context {
+		return metadata.AppendToOutgoingContext(t.Context(), key, value)
+	}
+	for _, method := range []string{get, charge} {
+		for words, c := range map[string]struct {
+			ctx     context.Context
+			request string
+			option  grpc.CallOption
+		}{
+			"received message larger than max": {request: strings.Repeat("x", 200)},
+			"send message larger than max":     {request: "four", option: grpc.MaxCallSendMsgSize(1)},
+			"larger than max (6 vs. 1)":        {request: "four", option: grpc.MaxCallRecvMsgSize(1)},
+			"message too large":                {option: grpc.ForceCodecV2(hugeCodec{encoding.GetCodecV2("proto")})},
+			"error while marshaling":           {request: "\xff"},
+			"non-printable":                    {ctx: with("name", "Zoë")},
+			"illegal characters":               {ctx: with("a name", "")},
+			"empty key":                        {ctx: with("", "")},
+			"header list size":                 {ctx: with("name", strings.Repeat("x", 2000))},
+			"invalid_grant":                    {option: grpc.PerRPCCredentials(failingCredentials(`oauth2: "invalid_grant"`))},
+		} {
+			_, err := invoke(cmp.Or(c.ctx, t.Context()), conn, method, c.request, cmp.Or[grpc.CallOption](c.option, grpc.EmptyCallOption{}))
+			assert.ErrorContains(t, err, words)
 			assert.Equal(t, 1, failureOf(t, err).Attempts, err)
 			assert.Equal(t, policy.Ignored, policy.Judge(t.Context(), err).Outcome, err)
 		}
 	}
 	assert.NoError(t, exchange(t.Context(), conn, get))
+}
+
+// A client that has not yet heard of a server's limit sends the metadata, and gRPC resets its stream.
+func TestMetadataTooLargeForANewConnectionIsNotCounted(t *testing.T) {
+	s := (&server{unary: echo, opts: []grpc.ServerOption{grpc.MaxHeaderListSize(1000)}}).start(t, plain)
+	conn := s.dial(t, append(through(pipeline(retrying())), grpc.WithContextDialer(func(_ context.Context, addr string) (net.Conn, error) {
+		c, err := net.Dial("tcp", addr)
+		return &hidingLimit{Conn: c}, err
+	}))...)
+	_, err := invoke(metadata.AppendToOutgoingContext(t.Context(), "name", strings.Repeat("x", 900)), conn, get, "")
+	assert.ErrorContains(t, err, "FRAME_SIZE_ERROR")
+	assert.Equal(t, policy.Ignored, policy.Judge(t.Context(), err).Outcome, err)
+}
+
+// hidingLimit turns a server's SETTINGS_MAX_HEADER_LIST_SIZE of 1000 into a setting that nobody knows.
+type hidingLimit struct{ net.Conn }
+
+func (c *hidingLimit) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if i := bytes.Index(p[:n], []byte{0, 6, 0, 0, 1000 >> 8, 1000 & 0xff}); i >= 0 {
+		p[i] = 0xff
+	}
+	return n, err
 }
 
 func TestStatusIsKeptWhole(t *testing.T) {

@@ -45,7 +45,7 @@ func TestRefusalOfAResendIsFinalOnlyIfNoFirstCopyCanExplainIt(t *testing.T) {
 		{charge, codes.Unavailable, codes.Aborted, codes.Unknown},
 		{charge, codes.Unavailable, codes.NotFound, codes.NotFound},
 		{put, codes.Unavailable, codes.InvalidArgument, codes.InvalidArgument},
-		{put, codes.ResourceExhausted, codes.AlreadyExists, codes.AlreadyExists},
+		{put, codes.ResourceExhausted, codes.AlreadyExists, codes.Unknown},
 		{put, codes.AlreadyExists, codes.OK, codes.AlreadyExists},
 		{get, codes.Unavailable, codes.Aborted, codes.Aborted},
 	} {
@@ -97,6 +97,30 @@ func TestWriteThatMayHaveTakenEffectIsNotFailedOver(t *testing.T) {
 				seawall.Failover(pipeline(retrying()), func(context.Context) (int, error) { return 0, nil }))
 			assert.ErrorIs(t, err, seawall.ErrMaybeSent)
 			assert.Equal(t, runs, s.runs.Load())
+		})
+	}
+}
+
+func TestWriteTellsTheAttemptsAroundIt(t *testing.T) {
+	for method, runs := range map[string]int64{charge: 1, drain: 1, chat: 1, get: 3, put: 3, list: 3} {
+		inVirtualTime(t, method, func(t *testing.T) {
+			s := failing(nil).start(t, inMemory)
+			conn := s.dial(t, through(pipeline(retrying()), seawallgrpc.For(chat, seawallgrpc.AtMostOnce()))...)
+			_ = pipeline(retrying()).Run(t.Context(), func(ctx context.Context) error {
+				assert.NoError(t, exchange(ctx, conn, method))
+				return errors.New("a later step failed")
+			})
+			assert.Equal(t, runs, s.runs.Load())
+		})
+	}
+}
+
+func TestWriteThatNeverLeftLetsTheAttemptsAroundItGoOn(t *testing.T) {
+	for _, method := range []string{charge, drain} {
+		inVirtualTime(t, method, func(t *testing.T) {
+			conn := new(server).start(t, inMemory).dial(t, append(through(pipeline(seawall.Config{})), refusingConnections)...)
+			err := pipeline(retrying()).Run(t.Context(), func(ctx context.Context) error { return exchange(ctx, conn, method) })
+			assert.Equal(t, 3, failureOf(t, err).Attempts)
 		})
 	}
 }

@@ -2,21 +2,15 @@ package seawallgrpc
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"net/http"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/refusals"
-	"github.com/seawall-go/seawall/internal/sent"
-	"github.com/seawall-go/seawall/policy"
-	"github.com/seawall-go/seawall/timeout"
+	"github.com/seawall-go/seawall/internal/rpc"
 )
 
 // StreamClientInterceptor sends a connection's streams through p. Errors are
@@ -28,183 +22,115 @@ import (
 // like an attempt. Nothing is replayed after that, and the stream keeps its
 // permits until it ends. As always in gRPC, read it to its end or cancel it.
 func StreamClientInterceptor(p *seawall.Pipeline, opts ...Option) grpc.StreamClientInterceptor {
-	defaults := slices.Clone(opts)
+	defaults := shared(opts)
 	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, streamer grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-		s := &streamCall{caller: ctx, desc: desc, cc: cc, streamer: streamer}
-		if s.prepare(p, method, defaults, opts); s.exempt {
+		s := &stream{desc: desc, cc: cc, streamer: streamer}
+		s.Settings, s.ManyRequests, s.ManyReplies = settingsFor(p, method), desc.ClientStreams, desc.ServerStreams
+		if s.prepare(&s.Settings, defaults, opts); s.Exempt {
 			return streamer(ctx, desc, cc, method, opts...)
 		}
-		if !desc.ClientStreams {
-			return startReplayable(s)
-		}
-		// The server may say nothing until the client is done, so there is no answer to wait for.
-		held, _, err := s.hold(s.open)
-		if err != nil {
+		if err := s.Start(ctx, s); err != nil {
 			return nil, err
 		}
-		return held, nil
+		return s, nil
 	}
 }
 
-type streamCall struct {
-	call
-	caller   context.Context
+// A stream is the caller's, and outlasts its attempts.
+type stream struct {
+	rpc.Stream
+	callOptions
 	desc     *grpc.StreamDesc
 	cc       *grpc.ClientConn
 	streamer grpc.Streamer
-	end      context.CancelFunc // Set if it has a context of its own.
 }
 
-func (c *streamCall) finish(l *leg, err error) {
-	if c.report(l, err); c.end != nil {
-		c.end()
-	}
-}
-
-// hold runs attempts until one returns a stream, which then owns the permits.
-// With an error comes the last attempt, if any ran.
-func (c *streamCall) hold(attempt func(context.Context, *seawall.Attempt) (*stream, error)) (*stream, *leg, error) {
-	opts := c.pipelineOptions()
-	s, _, err := seawall.Hold(c.caller, c.pipeline, attempt, opts[:]...)
-	if err != nil {
-		last, err := forCaller(err)
-		c.finish(last, err)
-		return nil, last, err
-	}
-	s.endIfDue()
-	return s, &s.leg, nil
-}
-
-func (c *streamCall) open(ctx context.Context, attempt *seawall.Attempt) (*stream, error) {
-	s := &stream{call: c, ctx: ctx, attempt: attempt}
-	if deadline, ok := attempt.Deadline(); ok {
-		s.allowance = time.Until(deadline)
-	}
-	// An HTTP handler's deadline is called off once it responds. gRPC would send it
-	// on as a fixed one, and the server would cut the stream that the handler relays.
-	if c.desc.ServerStreams && ctx.Value(http.ServerContextKey) != nil {
-		ctx = undated{ctx}
-	}
-	var err error
-	s.ClientStream, err = c.streamer(c.outgoing(ctx), c.desc, c.cc, c.fullMethod, c.options(&s.leg, s.onFinish)...)
-	if err != nil {
-		return nil, s.judged(err)
-	}
-	return s, nil
-}
-
-// An undated context ends with its parent, but shows no deadline.
-type undated struct{ context.Context }
-
-func (undated) Deadline() (time.Time, bool) { return time.Time{}, false }
-
-// A stream is one attempt, and the caller's stream once that is chosen.
-type stream struct {
-	grpc.ClientStream
-	leg
-	call      *streamCall
-	ctx       context.Context
-	attempt   *seawall.Attempt
-	allowance time.Duration // What the timeouts gave the attempt.
-	sentAll   atomic.Bool
-
-	finishErr error
-	steps     atomic.Int32
-	ending    sync.Once
-}
-
-func (s *stream) judged(err error) error { return s.call.judged(s.ctx, &s.leg, err) }
-
-// onFinish hears even of an end that no method reports: a cancelled context, a closed connection.
-func (s *stream) onFinish(err error) {
-	if !s.finished.Swap(true) {
-		s.finishErr = err
-		s.endIfDue()
-	}
-}
-
-// endIfDue ends the stream at the second of two steps, which come in either
-// order: it was chosen, and gRPC finished it. The Pipeline ends the others.
-func (s *stream) endIfDue() {
-	if s.steps.Add(1) == 2 {
-		s.end(s.finishErr)
-	}
-}
-
-func (s *stream) end(cause error) {
-	s.ending.Do(func() {
-		var err error
-		if cause != nil {
-			_, err = forCaller(s.judged(cause))
+func (s *stream) Open(ctx context.Context, a *rpc.Attempt) (_ rpc.Conn, err error) {
+	c := new(conn)
+	c.stream, err = s.streamer(numbered(ctx, s.Begin()), s.desc, s.cc, s.FullMethod, s.options(&c.leg, func(err error) {
+		if !c.finished.Swap(true) {
+			a.Finished(err)
 		}
-		if policy.IsShed(err) {
-			refusals.Report(s.call.caller, cause)
-		}
-		s.attempt.Release(err)
-		s.call.finish(&s.leg, err)
-	})
+	})...)
+	return c, err
 }
 
+func (s *stream) Finish(last rpc.Leg, err error) {
+	var l *leg
+	if c, ran := last.(*conn); ran {
+		l = &c.leg
+	}
+	s.report(l, err)
+}
+
+// SendMsg and RecvMsg end the stream wherever gRPC does, since an interceptor
+// further in may have dropped the option that tells us.
 func (s *stream) SendMsg(m any) error {
-	defer s.limit(byStallTimeout, s.call.stall).stop()
-	err := s.ClientStream.SendMsg(m)
-	if isNilOrEOF(err) { // RecvMsg has the status.
-		return err
+	var again any
+	if !s.ManyRequests && s.Safety != rpc.AtMostOnce && isProto(m) {
+		again = proto.Clone(m.(proto.Message))
 	}
-	return s.fail(err)
-}
-
-func (s *stream) CloseSend() error {
-	s.sentAll.Store(true)
-	return s.ClientStream.CloseSend()
+	err := s.Send(m, again)
+	if err != nil && err != io.EOF && s.ManyRequests { //nolint:errorlint // gRPC returns it bare.
+		s.End(err)
+	}
+	return err
 }
 
 func (s *stream) RecvMsg(m any) error {
-	setting, limit, hasOneReply := byStallTimeout, s.call.stall, !s.call.desc.ServerStreams
-	if hasOneReply && s.allowance > 0 && s.sentAll.Load() {
-		setting, limit = byAttemptTimeout, s.allowance
-	}
-	defer s.limit(setting, limit).stop()
-	err := s.ClientStream.RecvMsg(m)
-	if !isNilOrEOF(err) {
-		return s.fail(err)
-	}
-	if err != nil || hasOneReply {
-		s.end(nil)
+	err := s.Receive(m)
+	if err == nil && !s.ManyReplies {
+		s.End(nil)
 	}
 	return err
 }
 
-func (s *stream) fail(err error) error {
-	s.end(err)
-	if err = s.judged(err); s.call.safety == atMostOnce {
-		err = sent.Mark(err)
+// Header leaves a failure for RecvMsg to report, as gRPC does.
+func (s *stream) Header() (metadata.MD, error) {
+	if last, err := s.Wait(); err == nil {
+		return last.(*conn).stream.Header()
 	}
-	_, err = forCaller(err)
+	return nil, nil
+}
+
+func (s *stream) Trailer() metadata.MD {
+	if s.IsSettled() {
+		if last, err := s.Wait(); err == nil {
+			return last.(*conn).stream.Trailer()
+		} else if last != nil {
+			return last.(*conn).trailer
+		}
+	}
+	return nil
+}
+
+func (s *stream) Context() context.Context {
+	if s.IsSettled() {
+		if last, err := s.Wait(); err == nil {
+			return last.(*conn).stream.Context()
+		}
+	}
+	return s.Stream.Context
+}
+
+// A conn is one attempt of a stream.
+type conn struct {
+	leg
+	stream grpc.ClientStream
+}
+
+func (c *conn) Send(m any) error    { return c.stream.SendMsg(m) }
+func (c *conn) CloseSend() error    { return c.stream.CloseSend() }
+func (c *conn) Receive(m any) error { return c.stream.RecvMsg(m) }
+
+func (c *conn) Await(ctx context.Context) error {
+	// Without headers the stream is over, unless an interceptor further in hides them.
+	header, err := c.stream.Header()
+	if err == nil && header == nil && (c.finished.Load() || ctx.Err() != nil) {
+		err = c.stream.RecvMsg(new(emptypb.Empty))
+	}
+	if err == io.EOF { //nolint:errorlint // gRPC returns it bare.
+		return nil
+	}
 	return err
-}
-
-// gRPC returns io.EOF bare, and a wrapped one is a failure.
-func isNilOrEOF(err error) bool { return err == nil || err == io.EOF } //nolint:errorlint // See above.
-
-const (
-	byStallTimeout   = "the limit of WithStallTimeout"
-	byAttemptTimeout = "the limit of Timeout.Attempt or Timeout.Total"
-)
-
-type watchdog struct{ timer *time.Timer }
-
-func (s *stream) limit(setting string, d time.Duration) watchdog {
-	if d <= 0 {
-		return watchdog{}
-	}
-	return watchdog{time.AfterFunc(d, func() {
-		s.attempt.Cancel(fmt.Errorf("the stream stalled for %v, %s: %w", d.Round(time.Millisecond), setting, timeout.ErrExceeded))
-	})}
-}
-
-func (w watchdog) stop() {
-	if w.timer != nil {
-		w.timer.Stop()
-	}
 }
