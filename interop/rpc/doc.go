@@ -1,0 +1,2 @@
+// Package rpc tests what crosses hops between Connect, grpc-go and HTTP services.
+package rpc
