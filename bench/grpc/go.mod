@@ -9,7 +9,10 @@ require (
 	google.golang.org/grpc v1.86.0
 )
 
-require golang.org/x/sync v0.25.0 // indirect
+require (
+	github.com/influxdata/tdigest v0.0.1 // indirect
+	golang.org/x/sync v0.25.0 // indirect
+)
 
 require (
 	github.com/bits-and-blooms/bitset v1.24.4 // indirect

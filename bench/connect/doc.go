@@ -1,0 +1,2 @@
+// Package bench times the Connect interceptors beside failsafe-go's policies.
+package bench
