@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"math"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 )
 
 // This file reads what a response says about when to retry, and whether to.
-// docs/http.md lists who sends each header.
 
 // In order of precision.
 var waitHeaders = [...]struct {
@@ -27,7 +27,12 @@ var quotaHeaders = [...]struct{ remaining, reset string }{
 	{"X-Ratelimit-Remaining", "X-Ratelimit-Reset"},
 	{"X-Rate-Limit-Remaining", "X-Rate-Limit-Reset"},
 	{"Ratelimit-Remaining", "Ratelimit-Reset"},
+	{"X-Ratelimit-Remaining-Requests", "X-Ratelimit-Reset-Requests"},
+	{"X-Ratelimit-Remaining-Tokens", "X-Ratelimit-Reset-Tokens"},
 }
+
+// In the RateLimit header, a quota's name may hold anything.
+var quotedName = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 const (
 	longestDate = len("Wednesday, 09-Nov-94 08:49:37 GMT")
@@ -52,29 +57,55 @@ func waitAskedBy(resp *http.Response) time.Duration {
 		return max(date.Sub(serverTime(h)), 0)
 	}
 	if resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode == http.StatusForbidden {
-		return untilQuotaResets(h)
+		return untilQuotasReset(resp)
 	}
 	return 0
 }
 
-// untilQuotaResets is zero unless a quota is used up, since APIs describe theirs in every response.
-func untilQuotaResets(h http.Header) time.Duration {
-	for _, quota := range quotaHeaders {
-		reset, ok := parseDecimal(first(h, quota.reset))
-		if !ok || first(h, quota.remaining) != "0" {
-			continue
+// untilQuotasReset returns the longest wait for a quota that is used up. APIs
+// describe theirs in every response, so the others do not count.
+func untilQuotasReset(resp *http.Response) (wait time.Duration) {
+	consider := func(remaining, reset string) {
+		if remaining == "0" || remaining == "" && resp.StatusCode == http.StatusTooManyRequests {
+			wait = max(wait, parseReset(reset, resp.Header))
 		}
-		if reset < earliestUnixTime {
-			return durationOf(reset, time.Second)
-		}
-		unit := time.Second
-		if reset >= 1000*earliestUnixTime {
-			unit = time.Millisecond
-		}
-		// A reset that is due this very second is still a request to wait.
-		return max(time.Unix(0, 0).Add(durationOf(reset, unit)).Sub(serverTime(h)), time.Second)
 	}
-	return 0
+	for _, quota := range quotaHeaders {
+		consider(first(resp.Header, quota.remaining), first(resp.Header, quota.reset))
+	}
+	// As in: "burst";r=0;t=5, "daily";r=70;t=3600
+	quotas := quotedName.ReplaceAllLiteralString(strings.Join(resp.Header["Ratelimit"], ","), "")
+	for quota := range strings.SplitSeq(quotas, ",") {
+		consider(parameter(quota, "r="), parameter(quota, "t="))
+	}
+	return wait
+}
+
+func parameter(item, prefix string) string {
+	for part := range strings.SplitSeq(item, ";") {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(part), prefix); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// parseReset reads seconds, a Unix time, or a duration such as "6m0s".
+func parseReset(text string, h http.Header) time.Duration {
+	reset, ok := parseDecimal(text)
+	if !ok {
+		wait, _ := time.ParseDuration(text) // Zero if malformed.
+		return wait
+	}
+	if reset < earliestUnixTime {
+		return durationOf(reset, time.Second)
+	}
+	unit := time.Second
+	if reset >= 1000*earliestUnixTime {
+		unit = time.Millisecond
+	}
+	// A reset that is due this very second is still a request to wait.
+	return max(time.Unix(0, 0).Add(durationOf(reset, unit)).Sub(serverTime(h)), time.Second)
 }
 
 // serverTime is the time on the server's clock, which may differ from ours.

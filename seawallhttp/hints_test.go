@@ -1,6 +1,7 @@
 package seawallhttp_test
 
 import (
+	"fmt"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -40,6 +41,15 @@ func TestHintsOfWidelyUsedAPIsAreHonoured(t *testing.T) {
 		"a reset an hour away":   {429, "X-RateLimit-Remaining 0 X-RateLimit-Reset 1700003600", never},
 		"a reset in Unix ms":     {429, "X-Rate-Limit-Remaining 0 X-Rate-Limit-Reset 1700000002500", 2500 * time.Millisecond},
 		"a reset as a wait":      {429, "RateLimit-Remaining 0 RateLimit-Reset 6", 6 * time.Second},
+		"RateLimit":              {429, `RateLimit "default";r=0;t=50`, 50 * time.Second},
+		"RateLimit, several":     {429, `RateLimit "a";r=0;t=5,"b";t=20;r=0;pk=:YQ==:,"day";r=7;t=3600`, 20 * time.Second},
+		"RateLimit, quota left":  {403, `RateLimit "default";r=3;t=50`, never},
+		"RateLimit, an odd name": {429, `RateLimit "a;r=0;t=40,\"";r=0;t=2`, 2 * time.Second},
+		"Retry-After first":      {429, `RateLimit "default";r=0;t=50 Retry-After 3`, 3 * time.Second},
+		"a duration alone":       {429, "x-ratelimit-reset-requests 50s", 50 * time.Second},
+		"403 with only a reset":  {403, "x-ratelimit-reset-requests 50s", never},
+		"tokens used up":         {429, "x-ratelimit-remaining-requests 9 x-ratelimit-reset-requests 6m0s x-ratelimit-remaining-tokens 0 x-ratelimit-reset-tokens 7.66s", 7660 * time.Millisecond},
+		"a negative duration":    {429, "x-ratelimit-reset-tokens -5s", atOnce},
 		"404 with a wait":        {404, "Retry-After 4", never},
 		"told not to":            {500, "X-Should-Retry false", never},
 		"told not to by Stripe":  {429, "Stripe-Should-Retry false Retry-After 1", never},
@@ -86,7 +96,7 @@ func TestClassifyResendsAPostWithUnsentIfItsBodyCanBeReadAgain(t *testing.T) {
 var decimal = regexp.MustCompile(`^([0-9]+\.?[0-9]*|\.[0-9]+)$`)
 
 func FuzzWaitHeaders(f *testing.F) {
-	for _, seed := range []string{"", "5", "-5", "2.5", ".", "9223372036.9", "99999999999999999999x", "Sun, 06 Nov 2094 08:49:37 GMT"} {
+	for _, seed := range []string{"", "5", "-5", "2.5", ".", "9223372036.9", "99999999999999999999x", "6m0s", "-1h", "Sun, 06 Nov 2094 08:49:37 GMT"} {
 		f.Add(seed, seed, "Mon, 01 Jan 0001 00:00:00 GMT")
 	}
 	f.Fuzz(func(t *testing.T, value, reset, date string) {
@@ -98,7 +108,8 @@ func FuzzWaitHeaders(f *testing.F) {
 			return result.RetryAfter
 		}
 		if waitFor("X-RateLimit-Remaining", "0", "X-RateLimit-Reset", reset) != 0 {
-			require.Regexp(t, decimal, reset)
+			length, _ := time.ParseDuration(reset)
+			require.True(t, length > 0 || decimal.MatchString(reset))
 		}
 		wait := waitFor("Retry-After", value)
 		if _, err := http.ParseTime(value); decimal.MatchString(value) {
@@ -107,5 +118,27 @@ func FuzzWaitHeaders(f *testing.F) {
 		} else if err != nil {
 			require.Zero(t, wait)
 		}
+	})
+}
+
+func FuzzRateLimitHeader(f *testing.F) {
+	for _, seed := range []string{"", "default", `a";r=0;t=9`, `\`, ",;=", `"b";r=0;t=99999999999999999999`, "é\xff"} {
+		f.Add(seed, uint16(0), uint16(50))
+		f.Add(seed, uint16(3), uint16(50))
+	}
+	f.Fuzz(func(t *testing.T, text string, remaining, reset uint16) {
+		waitFor := func(lines ...string) time.Duration {
+			resp := &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Ratelimit": lines}}
+			return policy.Judge(t.Context(), seawallhttp.Classify(resp, nil)).RetryAfter
+		}
+		require.GreaterOrEqual(t, waitFor(text), time.Duration(0))
+
+		var want time.Duration
+		if remaining == 0 {
+			want = time.Duration(reset) * time.Second
+		}
+		quota, ample := fmt.Sprintf("%+q; r=%d; t=%d", text, remaining, reset), `"day";r=1;t=86400`
+		require.Equal(t, want, waitFor(quota+", "+ample), "the name changes nothing")
+		require.Equal(t, want, waitFor(ample, quota), "nor does the order, or a second line")
 	})
 }
