@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -68,18 +69,25 @@ func TestIssuersReplyStaysOutOfTheError(t *testing.T) {
 }
 
 func TestRevokedGrantIsTriedOnceAndCountsForNothing(t *testing.T) {
-	for status, want := range map[int]struct {
+	for _, want := range []struct {
+		status   int
 		reply    string
 		outcome  policy.Outcome
 		attempts int
 	}{
-		400: {`{"error": "invalid_grant"}`, policy.Ignored, 1},
-		401: {`no`, policy.Ignored, 1},
-		503: {`{"error": "temporarily_unavailable"}`, policy.Failed, 3},
+		{400, `{"error": "invalid_grant"}`, policy.Ignored, 1},
+		{400, `{"error": "unauthorized_client"}`, policy.Ignored, 1},
+		{400, `{"error": "unsupported_grant_type"}`, policy.Ignored, 1},
+		{403, `{"error": "access_denied"}`, policy.Ignored, 1},
+		{400, `no`, policy.Ignored, 1},
+		{401, `no`, policy.Ignored, 1},
+		{403, `no`, policy.Ignored, 1},
+		{502, `no`, policy.Failed, 3},
+		{503, `{"error": "temporarily_unavailable"}`, policy.Failed, 3},
 	} {
 		source := credentials(serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(status)
+			w.WriteHeader(want.status)
 			fmt.Fprint(w, want.reply)
 		}))).TokenSource(t.Context())
 		below, inPrepare := newPipeline(t), newPipeline(t)
@@ -88,7 +96,15 @@ func TestRevokedGrantIsTriedOnceAndCountsForNothing(t *testing.T) {
 		for p, transport := range map[*seawall.Pipeline]http.RoundTripper{below: seawallhttp.NewTransport(&oauth2.Transport{Source: source}, below), inPrepare: preparing} {
 			_, err := send(t, &http.Client{Transport: transport}, http.MethodGet, flakyAPI(t), "")
 			require.ErrorAs(t, err, new(*oauth2.RetrieveError))
-			assert.EqualValues(t, want.attempts, p.Snapshot().Attempts[want.outcome], status)
+			assert.EqualValues(t, want.attempts, p.Snapshot().Attempts[want.outcome], want)
 		}
 	}
+}
+
+func TestExpiredTokenThatCannotBeRefreshedCountsForNothing(t *testing.T) {
+	p, expired := newPipeline(t), &oauth2.Token{AccessToken: "old", Expiry: time.Unix(1, 0)}
+	base := &oauth2.Transport{Source: new(oauth2.Config).TokenSource(t.Context(), expired)}
+	_, err := send(t, &http.Client{Transport: seawallhttp.NewTransport(base, p)}, http.MethodGet, flakyAPI(t), "")
+	require.ErrorContains(t, err, "token expired")
+	assert.EqualValues(t, 1, p.Snapshot().Attempts[policy.Ignored])
 }

@@ -15,6 +15,7 @@ import (
 )
 
 // The faults of one request or one caller, which have no type that we can import.
+// A test has net/http itself produce each of these texts.
 var callerFaults = []string{
 	// A request that net/http will not send.
 	"net/http: invalid header",

@@ -72,3 +72,28 @@ func TestTimeoutsOfTheBaseStillMatch(t *testing.T) {
 		})
 	}
 }
+
+func TestRequestThatHTTP2CannotEncodeCountsForNothing(t *testing.T) {
+	for text, edit := range map[string]func(*http.Request){
+		"invalid Host header":   func(r *http.Request) { r.Host = "a b" },
+		"invalid request :path": func(r *http.Request) { r.URL.Opaque = "no-slash" },
+		"larger than specified": func(r *http.Request) { r.ContentLength = 1 },
+	} {
+		s, p := http2TLS.serve(t, hanging), patient(t)
+		req := request(t.Context(), "PUT", s.url, strings.NewReader("abc"))
+		edit(req)
+		_, err := s.through(p).RoundTrip(req)
+		require.ErrorContains(t, err, text)
+		assert.Equal(t, 1, attempts(p, policy.Ignored), text)
+	}
+}
+
+func TestHostWithNoAddressOfTheRightFamilyIsAFailure(t *testing.T) {
+	s, p := http1.serve(t, answering(200)), patient(t)
+	s.base.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp6", address)
+	}
+	_, err := s.through(p).RoundTrip(get(t, s.url))
+	require.ErrorAs(t, err, new(*net.AddrError))
+	assert.Equal(t, 3, attempts(p, policy.Failed))
+}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"os"
 	"slices"
 	"strings"
@@ -302,4 +303,21 @@ func TestKeyedPostThatMayHaveArrivedIsNotFailedOver(t *testing.T) {
 			assert.Equal(t, !c.idempotent, errors.Is(err, seawall.ErrMaybeSent), name)
 		})
 	}
+}
+
+// A connection can turn unusable between being picked and being used.
+func TestPostWhoseHTTP2ConnectionClosesBeforeItIsWrittenIsResent(t *testing.T) {
+	s := http2TLS.serve(t, echoing)
+	fetch(t, s.base, get(t, s.url))
+	var closing sync.Once
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
+		closing.Do(func() {
+			last := get(t, s.url)
+			last.Close = true
+			fetch(t, s.base, last)
+		})
+	}})
+	_, echo := fetch(t, s.through(patient(t)), request(ctx, "POST", s.url, oneShotOf("payment")))
+	assert.Equal(t, "payment", echo)
+	assert.EqualValues(t, 3, s.hits.Load())
 }

@@ -295,6 +295,8 @@ func TestRequestThatCanNeverWorkIsTriedOnce(t *testing.T) {
 		"does not look like a TLS":      {get(t, strings.Replace(plain.url, "http", "https", 1)), policy.Failed},
 		`value for "Authorization"`:     {edited(func(r *http.Request) { r.Header.Set("Authorization", "a\nb") }), policy.Ignored},
 		"invalid header field name":     {edited(func(r *http.Request) { r.Header.Set("a b", "c") }), policy.Ignored},
+		"invalid trailer field":         {edited(func(r *http.Request) { r.Trailer = http.Header{"a b": nil} }), policy.Ignored},
+		"with nil Body":                 {edited(func(r *http.Request) { r.Body, r.Host = nil, "h" }), policy.Ignored},
 		"invalid method":                {edited(func(r *http.Request) { r.Method = "a b" }), policy.Ignored},
 		`protocol scheme "ftp"`:         {edited(func(r *http.Request) { r.URL.Scheme = "ftp" }), policy.Ignored},
 		"no Host":                       {edited(func(r *http.Request) { r.URL.Host = "" }), policy.Ignored},
