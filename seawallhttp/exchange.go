@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/server"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -48,6 +49,9 @@ type exchange struct {
 	progress progress
 	resp     *http.Response
 	body     body
+
+	source       server.Upload                 // Of the request's body.
+	getSmallBody func() (io.ReadCloser, error) // Set if that has no feed.
 
 	host          *hostState
 	answersBefore uint32 // Those of host, when the request left.
@@ -83,7 +87,7 @@ func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt)
 		// Only now, so that a token which Prepare fetches is not taken for the request.
 		x.req = *req.WithContext(x.progress.watch(req.Context(), req, c, a))
 	}
-	reportProgress(req, a)
+	x.feedBody(a)
 
 	t.redialer.closeIfDue(x)
 	if c.once {
@@ -100,10 +104,7 @@ func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt)
 		if err = scrub(t.classify(nil, err), req.Header); unsent {
 			err = c.unsent(err)
 		}
-		if loan != nil {
-			loan.body.excuse(a, err)
-		}
-		return nil, c.upload.settle(loan, err, unsent)
+		return nil, c.upload.settle(loan, x.excuse(a, err), unsent)
 	}
 	_ = c.upload.settle(loan, nil, false)
 	return c.answered(x, a)

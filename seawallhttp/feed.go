@@ -2,6 +2,7 @@ package seawallhttp
 
 import (
 	"io"
+	"net/http"
 	"sync/atomic"
 
 	"github.com/seawall-go/seawall"
@@ -9,20 +10,50 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// A feed is a request's body that comes from a sender who may be slow or may break off.
+// A body in memory that is no larger goes out in one write, unless it is wrapped.
+const uploadStep = 32 << 10
+
+// A feed is a request's body on its way out. It is read again only when the
+// connection has taken the last step, so each read restarts the timeouts.
 type feed struct {
 	io.ReadCloser
-	server.Upload
-	closed atomic.Bool
+	attempt *seawall.Attempt
+	source  *server.Upload
+	closed  atomic.Bool
+}
+
+// feedBody times the reads of x's body, and of any copy that net/http asks for.
+func (x *exchange) feedBody(a *seawall.Attempt) {
+	req := &x.req
+	if req.Body == nil || req.Body == http.NoBody {
+		return
+	}
+	if _, inMemory := req.Body.(io.WriterTo); inMemory && req.ContentLength > 0 && req.ContentLength <= uploadStep {
+		x.getSmallBody = req.GetBody
+		return
+	}
+	req.Body = &feed{ReadCloser: req.Body, attempt: a, source: &x.source}
+	if getBody := req.GetBody; getBody != nil {
+		req.GetBody = func() (io.ReadCloser, error) {
+			body, err := getBody()
+			if err != nil {
+				return nil, err
+			}
+			return &feed{ReadCloser: body, attempt: a, source: &x.source}, nil
+		}
+	}
 }
 
 func (f *feed) Read(p []byte) (int, error) {
-	start := f.BeginRead()
-	n, err := f.ReadCloser.Read(p)
-	if f.closed.Load() { // Close can interrupt a read, whose error then says nothing of the sender.
-		f.EndRead(start, nil)
+	start := f.source.BeginRead()
+	n, err := f.ReadCloser.Read(p[:min(len(p), uploadStep)]) // HTTP/2 would take up to 512 KiB.
+	if f.closed.Load() {                                     // Close can interrupt a read, whose error then says nothing of the source.
+		f.source.EndRead(start, nil)
 	} else {
-		f.EndRead(start, err)
+		f.source.EndRead(start, err)
+	}
+	if n > 0 || err == io.EOF {
+		f.attempt.Progress()
 	}
 	return n, err
 }
@@ -32,9 +63,27 @@ func (f *feed) Close() error {
 	return f.ReadCloser.Close()
 }
 
-// excuse ends a, which failed with err, so that no policy counts it, if the sender is to blame.
-func (f *feed) excuse(a *seawall.Attempt, err error) {
-	if f.Faulty() {
+// excuse sees to it that no policy counts err, if the source of the body is to blame.
+func (x *exchange) excuse(a *seawall.Attempt, err error) error {
+	if x.source.Broken() || x.smallBodyIsBroken() {
+		return policy.Ignore(err) // No retry or fallback can supply the rest.
+	}
+	if x.source.Faulty() {
 		a.Release(policy.Ignore(err))
 	}
+	return err
+}
+
+// A small file passes for a body in memory, and so had no feed. A copy shows whether it can be read.
+func (x *exchange) smallBodyIsBroken() bool {
+	if x.getSmallBody == nil {
+		return false
+	}
+	body, err := x.getSmallBody()
+	if err != nil {
+		return false // A retry reports that.
+	}
+	defer body.Close()
+	_, err = io.CopyN(io.Discard, body, x.req.ContentLength)
+	return err != nil
 }

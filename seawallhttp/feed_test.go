@@ -4,6 +4,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/policy"
 )
 
 // A trickle gives a byte every 300 ms.
@@ -58,5 +61,36 @@ func TestBadSenderCannotOpenAServersBreaker(t *testing.T) {
 		assert.Empty(t, w.Header())
 		assert.Equal(t, want, p.Breaker().State())
 		assert.Zero(t, inFlight(p))
+	})
+}
+
+func TestPutWhoseOwnSourceCannotBeReadIsTriedOnceAndCountsForNothing(t *testing.T) {
+	onEachProtocol(t, func(t *testing.T, on protocol) {
+		writeOnly := func() (io.ReadCloser, error) {
+			return os.OpenFile(filepath.Join(t.TempDir(), "report"), os.O_CREATE|os.O_WRONLY, 0o600)
+		}
+		for name, open := range map[string]func() (io.ReadCloser, error){
+			"a file": writeOnly,
+			"a file that the caller closes": func() (io.ReadCloser, error) {
+				file, err := writeOnly()
+				t.Cleanup(func() { file.Close() })
+				return io.NopCloser(file), err
+			},
+			"a stream": func() (io.ReadCloser, error) {
+				return io.NopCloser(iotest.TimeoutReader(iotest.OneByteReader(filler{}))), nil
+			},
+		} {
+			for _, size := range []int64{0, 100, 1 << 20} {
+				s, p := on.serve(t, hanging), patient(t, opensAfter(1))
+				body, err := open()
+				require.NoError(t, err)
+				req := request(t.Context(), "PUT", s.url, body)
+				req.ContentLength, req.GetBody = size, open
+				_, err = s.through(p).RoundTrip(req)
+				require.Error(t, err)
+				assert.Equal(t, 1, allAttempts(p), "%s of %d: %v", name, size, err)
+				assert.Equal(t, 1, attempts(p, policy.Ignored), "%s of %d: %v", name, size, err)
+			}
+		}
 	})
 }

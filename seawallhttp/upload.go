@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -40,7 +39,7 @@ func (u *upload) lend(req *http.Request) (l *loan, err error) {
 	case !u.exists:
 	case u.unused != nil:
 		if req.Body, u.unused = u.unused, nil; u.getBody == nil {
-			l = &loan{body: feed{ReadCloser: req.Body}}
+			l = &loan{body: req.Body}
 			req.Body = l
 		}
 	case u.getBody == nil: // Only a Classify that drops marks leads here.
@@ -57,45 +56,10 @@ func errGetBody(err error) error {
 	return policy.Ignore(fmt.Errorf("seawallhttp: GetBody: %w", scrub(err, nil)))
 }
 
-// A body in memory that is no larger goes out in one write.
-const uploadStep = 32 << 10
-
-// reportProgress has each step of req's upload restart the timeouts of a.
-func reportProgress(req *http.Request, a *seawall.Attempt) {
-	_, inMemory := req.Body.(io.WriterTo)
-	if req.Body == nil || req.Body == http.NoBody || inMemory && req.ContentLength > 0 && req.ContentLength <= uploadStep {
-		return
-	}
-	req.Body = &movingBody{req.Body, a}
-	if getBody := req.GetBody; getBody != nil {
-		req.GetBody = func() (io.ReadCloser, error) {
-			body, err := getBody()
-			if err != nil {
-				return nil, err
-			}
-			return &movingBody{body, a}, nil
-		}
-	}
-}
-
-// A movingBody is read again only when the connection has taken the last step.
-type movingBody struct {
-	io.ReadCloser
-	attempt *seawall.Attempt
-}
-
-func (b *movingBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p[:min(len(p), uploadStep)]) // HTTP/2 would take up to 512 KiB.
-	if n > 0 || err == io.EOF {
-		b.attempt.Progress()
-	}
-	return n, err
-}
-
 // A loan is one attempt's use of a body that can be read only once. It puts off
 // closing until it is known that no other attempt will need the body.
 type loan struct {
-	body feed
+	body io.ReadCloser
 
 	mu     sync.Mutex
 	kept   bool // The body will not be given back, so Close closes it.
@@ -132,7 +96,7 @@ func (u *upload) settle(l *loan, err error, unsent bool) error {
 	}
 	l.mu.Lock()
 	if unsent && !l.kept {
-		l.closed, u.unused = true, l.body.ReadCloser
+		l.closed, u.unused = true, l.body
 		l.mu.Unlock()
 		return err
 	}
@@ -142,9 +106,6 @@ func (u *upload) settle(l *loan, err error, unsent bool) error {
 
 	if overdue {
 		l.body.Close()
-	}
-	if l.body.Broken() { // No fallback can supply the rest.
-		return policy.Ignore(err)
 	}
 	return policy.NoRetry(err)
 }
