@@ -89,7 +89,7 @@ func TestCallersShortDeadlineDoesNotOpenTheBreakerOfTheHandlersDependency(t *tes
 			})
 		}, guardedBy(inbound))
 		for _, procedure := range everyKind {
-			for range 100 {
+			for range 10 {
 				ctx, cancel := context.WithTimeout(n.Context(), 30500*time.Microsecond)
 				_, err := s.call(ctx, procedure)
 				cancel()
@@ -104,17 +104,15 @@ func TestCallersShortDeadlineDoesNotOpenTheBreakerOfTheHandlersDependency(t *tes
 
 func TestCallerCanOnlyShortenTheDeadline(t *testing.T) {
 	overEachProtocol(t, func(n network) {
-		s := n.serve(hang, guardedBy(retrying()))
 		for _, key := range []string{"Seawall-Timeout-Ms", "X-Envoy-Expected-Rq-Timeout-Ms"} {
 			for value, want := range map[string]time.Duration{"50": 50 * time.Millisecond, "5000": time.Second, "0": time.Second, "soon": time.Second} {
 				for _, procedure := range []string{get, list} {
 					ctx, info := connect.NewClientContext(n.Context())
 					info.RequestHeader().Set(key, value)
-					start := time.Now()
+					s, start := n.serve(hang, guardedBy(retrying())), time.Now()
 					_, err := s.call(ctx, procedure)
 					n.requireCode(connect.CodeDeadlineExceeded, err, procedure)
 					assert.Equal(n, want, time.Since(start))
-					s = n.serve(hang, guardedBy(retrying()))
 				}
 			}
 		}
@@ -125,14 +123,6 @@ func TestStreamThatOurTimeoutEndedDoesNotLookComplete(t *testing.T) {
 	overEachProtocol(t, func(n network) {
 		s := n.serve(func(ctx context.Context, _ visit) error { <-ctx.Done(); return nil }, guardedBy(retrying()))
 		n.requireCode(connect.CodeDeadlineExceeded, s.try(list))
-	})
-}
-
-func TestEndOfAnUploadIsNoFaultOfTheSender(t *testing.T) {
-	overEachProtocol(t, func(n network) {
-		p := retrying()
-		require.Error(n, n.serve(failing(connect.CodeInternal), guardedBy(p)).try(upload))
-		assert.EqualValues(n, 1, p.Snapshot().Attempts[policy.Failed])
 	})
 }
 

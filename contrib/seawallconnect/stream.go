@@ -38,9 +38,10 @@ type stream struct {
 	next    connect.StreamingClientFunc
 	refusal error // Set if it had no attempt.
 
-	// These are of the first attempt, whose headers are in preset before the caller adds to them.
-	peer                   connect.Peer
-	header, preset, copied http.Header
+	// These are the first attempt's. Its header held preset at first, and the caller
+	// set added. Only that is copied, since each attempt has its own timeout and token.
+	peer                  connect.Peer
+	header, preset, added http.Header
 
 	startReading sync.Once
 	reading      chan struct{} // Closed once firstReply is set.
@@ -54,7 +55,7 @@ func (s *stream) Open(ctx context.Context, a *rpc.Attempt) (rpc.Conn, error) {
 		s.peer, s.header = c.Peer(), c.RequestHeader()
 		s.preset = maps.Clone(s.header)
 	} else {
-		maps.Copy(c.RequestHeader(), s.copied.Clone())
+		maps.Copy(c.RequestHeader(), s.added.Clone())
 	}
 	context.AfterFunc(ctx, func() {
 		// net/http does not watch the context while it waits for the next request.
@@ -77,8 +78,8 @@ func (s *stream) Send(m any) error {
 	}
 	var again any
 	if message, ok := m.(proto.Message); ok && !s.ManyRequests {
-		again, s.copied = proto.Clone(message), s.header.Clone()
-		maps.DeleteFunc(s.copied, func(key string, values []string) bool { return slices.Equal(values, s.preset[key]) })
+		again, s.added = proto.Clone(message), s.header.Clone()
+		maps.DeleteFunc(s.added, func(key string, values []string) bool { return slices.Equal(values, s.preset[key]) })
 	}
 	return s.Stream.Send(m, again)
 }
@@ -95,27 +96,26 @@ func (s *stream) Receive(m any) error {
 	return s.Stream.Receive(m)
 }
 
-// read lets the attempts read their first message, into m. It returns the one that was chosen, or nil.
-func (s *stream) read(m any) *conn {
+// read lets the attempts read their first message, into m. It returns the last one, if any ran.
+func (s *stream) read(m any) (last *conn, chosen bool) {
 	s.startReading.Do(func() {
 		s.firstReply = m
 		close(s.reading)
 	})
-	if last, err := s.Wait(); err == nil {
-		return last.(*conn)
-	}
-	return nil
+	leg, err := s.Wait()
+	last, _ = leg.(*conn)
+	return last, err == nil
 }
 
 func (s *stream) ResponseHeader() http.Header {
-	if c := s.read(nil); c != nil {
+	if c, _ := s.read(nil); c != nil {
 		return c.ResponseHeader()
 	}
 	return http.Header{}
 }
 
 func (s *stream) ResponseTrailer() http.Header {
-	if c := s.read(nil); c != nil {
+	if c, _ := s.read(nil); c != nil {
 		return c.ResponseTrailer()
 	}
 	return http.Header{}
@@ -125,7 +125,7 @@ func (s *stream) CloseResponse() error {
 	if !s.IsSettled() {
 		s.Cancel()
 	}
-	if c := s.read(nil); c != nil {
+	if c, chosen := s.read(nil); chosen {
 		defer s.End(nil)
 		return c.CloseResponse()
 	}

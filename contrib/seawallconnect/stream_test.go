@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"math/rand/v2"
+	"net"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -134,6 +135,40 @@ func TestStreamIsNotReplayedAfterItsFirstMessageOrItsHeadersWereRead(t *testing.
 		_, err = readAll(stream)
 		n.requireCode(connect.CodeUnavailable, err)
 		assert.EqualValues(n, 1, s.runs.Load())
+	})
+}
+
+func TestFailedStreamHasTheTrailerOfItsLastAttempt(t *testing.T) {
+	overEachProtocol(t, func(n network) {
+		s := n.serve(func(ctx context.Context, v visit) error {
+			info, _ := connect.CallInfoForHandlerContext(ctx)
+			info.ResponseTrailer().Set("Run", strconv.FormatInt(v.run, 10))
+			return coded(connect.CodeUnavailable)
+		})
+		stream := must(s.client(list, through(retrying())).CallServerStream(n.Context(), request()))
+		assert.False(n, stream.Receive())
+		assert.Equal(n, "3", stream.ResponseTrailer().Get("Run"))
+	})
+}
+
+func TestStreamsOverHTTP1ReuseTheirConnection(t *testing.T) {
+	overEachProtocol(t, func(n network) {
+		s, dials := n.serve(func(_ context.Context, v visit) error {
+			if v.run == 1 {
+				return coded(connect.CodeUnavailable)
+			}
+			return nil
+		}, guardedBy(retrying())), 0
+		dial := s.transport.DialContext
+		s.transport.Protocols, s.transport.DialContext = nil, func(ctx context.Context, network, addr string) (net.Conn, error) {
+			dials++
+			return dial(ctx, network, addr)
+		}
+		for _, procedure := range []string{list, upload, get, list} {
+			require.NoError(n, s.try(procedure, through(retrying())), procedure)
+			synctest.Wait()
+		}
+		assert.Equal(n, 1, dials)
 	})
 }
 
