@@ -163,12 +163,7 @@ func (s *stage) play(t *testing.T, transport http.RoundTripper, url string, q qu
 		o = outcome{resp.Status, resp.Proto, resp.Header, resp.Trailer, resp.ContentLength, crc32.ChecksumIEEE(body), resp.Uncompressed, resp.Request.URL.Path, nil}
 	}
 	if err != nil {
-		typed := err
-		// The error of a write's cut response is wrapped, so that nobody repeats the write.
-		for resp != nil && !q.isSafeToResend() && errors.Unwrap(typed) != nil {
-			typed = errors.Unwrap(typed)
-		}
-		o.Matches = []string{fmt.Sprintf("%T, timeout: %v", typed, os.IsTimeout(err))}
+		o.Matches = []string{fmt.Sprintf("%T, timeout: %v", err, os.IsTimeout(err))}
 		for _, target := range []error{io.EOF, io.ErrUnexpectedEOF, context.Canceled, context.DeadlineExceeded} {
 			if errors.Is(err, target) {
 				o.Matches = append(o.Matches, target.Error())

@@ -11,7 +11,6 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -26,7 +25,6 @@ type body struct {
 	attempt  *seawall.Attempt
 	stall    limit
 	upgraded bool
-	write    context.Context // That of the request, if it must not be sent twice.
 
 	// The attempt's timer serves the whole body. It is left running between reads, and looks
 	// at readingSince when it fires, which is far cheaper than setting it for each.
@@ -76,24 +74,14 @@ func (b *body) Read(p []byte) (int, error) {
 	switch {
 	case err == nil:
 	case stalled: // Even for EOF: a server that sees us leave may end the body early.
-		err = b.forCaller(b.stallError())
+		err = b.stallError()
 	case err == io.EOF: //nolint:errorlint // A reader returns it bare.
 		b.release(nil)
 	default:
 		err = scrub(err, nil)
 		b.release(err)
-		err = b.forCaller(err)
 	}
 	return n, err
-}
-
-// forCaller keeps a Pipeline further out from repeating a write whose answer was
-// cut. The caller's own cancellation stays bare, since proxies compare it with ==.
-func (b *body) forCaller(err error) error {
-	if b.write == nil || err == context.Canceled && context.Cause(b.write) == context.Canceled { //nolint:errorlint // See above.
-		return err
-	}
-	return sent.MarkInWords(err)
 }
 
 // Close is no failure, however much is unread: the dependency did its part.

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -110,11 +109,7 @@ func Attempts(resp *http.Response) int {
 // loses the URL's query and password from its text.
 func Check(resp *http.Response, err error) (*http.Response, error) {
 	if err != nil {
-		// An error comes with a response if the client would not follow its redirect.
-		if err = scrub(err, nil); resp != nil && followsWrite(&http.Request{Response: resp}) {
-			err = sent.MarkInWords(err)
-		}
-		return nil, err
+		return nil, scrub(err, nil)
 	}
 	err = Classify(resp, nil)
 	if v := verdictOn(resp); v != nil {

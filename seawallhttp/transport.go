@@ -27,6 +27,10 @@ const defaultStallTimeout = time.Minute
 // get a request that is not safe to resend without its GetBody, so that net/http
 // cannot resend it either.
 //
+// Once such a request, or one that relies on its key, may have arrived, no Pipeline
+// further out repeats the function that made it, and no fallback answers. They
+// hear of it through the request's context.
+//
 // The Pipeline's timeouts restart whenever an upload moves, and end when the
 // response's headers arrive. Its permits are held until the body ends or is
 // closed, or the request's context ends.
@@ -98,85 +102,64 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	marks := marksOf(req)
 	c.once = !marks.mayResend(req) || !c.upload.canRewind()
-	opts := [...]seawall.CallOption{seawall.Discard((*exchange).discard), seawall.WithTimeout(marks.Timeout), {}}
-	if c.once {
-		opts[2] = seawall.AtMostOnce()
-	}
 
-	var x *exchange
-	var err error
-	var attempts int32
-	set, hasSet := t.replicasFor(req)
-	if p := t.pipelineFor(req); t.Hedge && !c.once && marks.mayHedge(req) {
-		hedged := c.detached()
-		if hasSet {
-			x, _, err = seawall.HoldHedgedOn(req.Context(), p, set, hedged.attemptOn, opts[:]...)
-		} else {
-			x, _, err = seawall.HoldHedged(req.Context(), p, hedged.attempt, opts[:]...)
+	// A key makes only our own resends safe. Another provider never saw it, and a
+	// function that is run again may make a new one.
+	keyed := !c.once && marks.reliesOnKey(req)
+	var write sent.Write
+	if keyed {
+		var err error
+		if write, err = sent.Begin(req.Context()); err != nil {
+			return nil, policy.Ignore(err)
 		}
-		attempts = hedged.attempts.Load()
-	} else {
-		if hasSet {
-			x, _, err = seawall.HoldOn(req.Context(), p, set, c.attemptOn, opts[:]...)
-		} else {
-			x, _, err = seawall.Hold(req.Context(), p, c.attempt, opts[:]...)
-		}
-		attempts = c.attempts.Load()
 	}
-	redirected := followsWrite(req)
-	if err != nil && (redirected || c.once && x == nil && mayHaveArrived(err) || attempts > 0 && errors.Is(err, ErrOutcomeUnknown)) {
-		err = afterWrite(err)
-	} else if err != nil && marks.reliesOnKey(req) {
-		err = keptToOneProvider(err)
+	x, err := c.run(&marks)
+	switch failed, _ := errors.AsType[*seawall.Error](err); {
+	case failed == nil:
+	case keyed && !failed.MaybeSent:
+		write.Undo()
+	case keyed || followsWrite(req) || errors.Is(err, ErrOutcomeUnknown):
+		err = c.afterWrite(*failed, keyed)
 	}
 	if x == nil {
 		return nil, err
 	}
-	if c.once || redirected {
-		x.body.write = req.Context()
-	}
+
 	resp := x.deliver(req.Context())
 	if x.leavesBase {
 		req = withWholeLocation(req, resp)
 	}
+	attempts := int(c.attempts.Load())
 	if resp.Request = req; err != nil || resp.StatusCode >= http.StatusBadRequest || attempts > 1 {
-		resp.Request = req.WithContext(&verdict{req.Context(), resp, err, int(attempts)})
+		resp.Request = req.WithContext(&verdict{req.Context(), resp, err, attempts})
 	}
 	return resp, nil
 }
 
-// keptToOneProvider stops a failover of a write that may have arrived, since
-// another provider never saw its idempotency key. Retries here are still safe.
-func keptToOneProvider(err error) error {
-	failed, ok := errors.AsType[*seawall.Error](err)
-	if !ok || !failed.MaybeSent {
-		return err
+// run makes the attempts. An error may come with the response that failed last.
+func (c *call) run(marks *marks) (x *exchange, err error) {
+	t, ctx := c.transport, c.req.Context()
+	opts := [...]seawall.CallOption{seawall.Discard((*exchange).discard), seawall.WithTimeout(marks.Timeout), seawall.Route(c.req.URL.Path), {}}
+	if c.once {
+		opts[len(opts)-1] = seawall.AtMostOnce()
 	}
-	kept := *failed // Observers have the original.
-	kept.AtMostOnce = true
-	return &kept
-}
-
-// afterWrite makes err the failure of a write that may have taken effect.
-// Otherwise a Pipeline further out would repeat the write, or fail it over.
-func afterWrite(err error) error {
-	failed, ok := errors.AsType[*seawall.Error](err)
-	if !ok {
-		return err
+	p := t.pipelineFor(c.req)
+	set, hasSet := t.replicasFor(c.req)
+	switch {
+	case t.Hedge && !c.once && marks.mayHedge(c.req):
+		hedged := c.detached()
+		if hasSet {
+			x, _, err = seawall.HoldHedgedOn(ctx, p, set, hedged.attemptOn, opts[:]...)
+		} else {
+			x, _, err = seawall.HoldHedged(ctx, p, hedged.attempt, opts[:]...)
+		}
+		c.attempts.Store(hedged.attempts.Load())
+	case hasSet:
+		x, _, err = seawall.HoldOn(ctx, p, set, c.attemptOn, opts[:]...)
+	default:
+		x, _, err = seawall.Hold(ctx, p, c.attempt, opts[:]...)
 	}
-	whole := *failed // Observers have the original.
-	whole.AtMostOnce, whole.MaybeSent = true, true
-	if whole.Err != nil {
-		whole.Err = sent.MarkInWords(whole.Err)
-	} else {
-		whole.Reason = sent.MarkInWords(whole.Reason)
-	}
-	return &whole
-}
-
-func mayHaveArrived(err error) bool {
-	failed, ok := errors.AsType[*seawall.Error](err)
-	return ok && failed.MaybeSent && !isCallersFault(err)
+	return x, err
 }
 
 // CloseIdleConnections passes the call on to the base, if that has the method.

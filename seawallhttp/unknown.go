@@ -2,18 +2,21 @@ package seawallhttp
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/policy"
 )
 
-// ErrOutcomeUnknown is the error of a write that was resent and then refused,
-// although an earlier copy may have taken effect, and may be the very cause of the
-// refusal. Ask the dependency what happened before you report a failure.
-var ErrOutcomeUnknown = errors.New("the outcome is unknown, because an earlier copy of the request may have taken effect")
+// ErrOutcomeUnknown is the error of a write that may have taken effect: one with an
+// idempotency key that got no final answer, or one whose resend was refused, perhaps
+// because of its first copy. Ask the dependency what happened before you report a failure.
+var ErrOutcomeUnknown = errors.New("the outcome is unknown, because a copy of the request may have taken effect")
 
 // A first copy that outlasted its attempt needs more than the usual backoff to finish.
 const waitForFirstCopy = time.Second
@@ -52,4 +55,20 @@ func (c *call) unknownOutcome(x *exchange) error {
 		return policy.NoRetry(err)
 	}
 	return policy.RetryAfter(err, cmp.Or(waitAskedBy(x.resp), waitForFirstCopy))
+}
+
+// afterWrite makes failed the error of an AtMostOnce call that may have arrived.
+// It takes a copy, since observers have the original.
+func (c *call) afterWrite(failed seawall.Error, keyed bool) error {
+	if errors.Is(failed.Err, ErrOutcomeUnknown) {
+		_, _ = sent.Begin(c.req.Context()) // It fails only if a rival attempt has written, which stops as much.
+	} else if keyed && failed.Err != nil && c.attempts.Load() > c.harmless.Load() && !isAnswerOrOwnFault(failed.Err) {
+		failed.Err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, failed.Err)
+	}
+	failed.AtMostOnce, failed.MaybeSent, failed.Err = true, true, policy.NoRetry(failed.Err)
+	return &failed
+}
+
+func isAnswerOrOwnFault(err error) bool {
+	return policy.Judge(context.Background(), err).Outcome == policy.Denied || isCallersFault(err)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/seawallhttp"
 )
@@ -254,6 +255,83 @@ func TestWriteWhoseRedirectIsNotFollowedIsNotRepeatedFurtherOut(t *testing.T) {
 			})
 			require.ErrorContains(t, err, "stopped after 10 redirects")
 			assert.Equal(t, want, calls, method)
+		})
+	}
+}
+
+func TestPostThatSucceededIsNotRepeatedWhenALaterStepFails(t *testing.T) {
+	for name, c := range map[string]struct {
+		mark func(*http.Request) *http.Request
+		hits int64
+	}{"plain": {func(req *http.Request) *http.Request { return req }, 1}, "keyed": {keyed, 1}, "idempotent": {seawallhttp.Idempotent, 3}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, answering(201))
+			transport := s.through(patient(t))
+			_, err := seawall.DoOr(t.Context(), patient(t), func(ctx context.Context) (string, error) {
+				fetch(t, transport, c.mark(post(t, s.url).WithContext(ctx)))
+				return "", errors.New("cannot save the receipt")
+			}, fallback.Value("queued"))
+			assert.Equal(t, c.hits, s.hits.Load(), name)
+			assert.Equal(t, c.hits == 1, errors.Is(err, seawall.ErrMaybeSent), "%s: %v", name, err)
+		})
+	}
+}
+
+func TestPostThatNeverLeftIsRetriedFurtherOut(t *testing.T) {
+	for _, mark := range []func(*http.Request) *http.Request{seawallhttp.AtMostOnce, keyed} {
+		s := http1.serve(t, answering(201))
+		s.failDials(func(dial int64) bool { return dial == 1 })
+		transport := s.through(pipelineOf(t, seawall.Config{}))
+		require.NoError(t, patient(t).Run(t.Context(), func(ctx context.Context) error {
+			resp, err := transport.RoundTrip(mark(post(t, s.url).WithContext(ctx)))
+			if err != nil {
+				return err
+			}
+			return resp.Body.Close()
+		}))
+		assert.EqualValues(t, 1, s.hits.Load())
+	}
+}
+
+func TestPipelineFurtherOutNeverTakesAKeyedWritesConflictForTheAnswer(t *testing.T) {
+	for name, first := range map[string]http.HandlerFunc{"timeout": hanging, "reset": resetting, "504": answering(504)} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, inTurn(first, answering(409)))
+			client := &http.Client{Transport: s.through(pipelineOf(t, seawall.Config{}))}
+			_, err := seawall.Do(t.Context(), patient(t, attemptsOf(time.Second)), func(ctx context.Context) (*http.Response, error) {
+				return seawallhttp.Check(client.Do(keyed(post(t, s.url)).WithContext(ctx)))
+			})
+			assert.ErrorIs(t, err, seawallhttp.ErrOutcomeUnknown, name)
+			assert.ErrorIs(t, err, seawall.ErrMaybeSent, name)
+			assert.EqualValues(t, 1, s.hits.Load(), name)
+		})
+	}
+}
+
+func TestPutWhoseOutcomeIsUnknownGetsNoFallback(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := inMemory(t, inTurn(resetting, answering(412)))
+		_, err := seawall.DoOr(t.Context(), patient(t), func(ctx context.Context) (string, error) {
+			_, err := s.through(patient(t)).RoundTrip(request(ctx, "PUT", s.url, nil))
+			return "", errors.New(err.Error()) // As an SDK that keeps only the text does.
+		}, fallback.Value("queued"))
+		require.ErrorIs(t, err, seawall.ErrMaybeSent)
+		assert.EqualValues(t, 2, s.hits.Load())
+	})
+}
+
+func TestHedgeFurtherOutSendsNoSecondPost(t *testing.T) {
+	for _, mark := range []func(*http.Request) *http.Request{seawallhttp.AtMostOnce, keyed} {
+		synctest.Test(t, func(t *testing.T) {
+			s := inMemory(t, func(http.ResponseWriter, *http.Request) { time.Sleep(10 * time.Second) })
+			transport := s.through(patient(t))
+			resp, err := seawall.DoHedged(t.Context(), patient(t, hedging), func(ctx context.Context) (*http.Response, error) {
+				time.Sleep(5 * time.Second) // The hedge starts before either has written.
+				return transport.RoundTrip(mark(post(t, s.url).WithContext(ctx)))
+			})
+			require.NoError(t, err)
+			assert.Equal(t, 200, resp.StatusCode)
+			assert.EqualValues(t, 1, s.hits.Load())
 		})
 	}
 }
