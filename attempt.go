@@ -41,9 +41,9 @@ type claim struct {
 	gained   time.Duration // What Progress added to its deadline.
 	permits  permits
 	pick     balance.Pick // Its member, if the call has a replica.Set.
-	route    *route.Route // Set if it is inbound.
 	loss     *race.Loss   // Set if it is one of a hedged call's.
-	adapts   bool         // The adaptive timeout measures it.
+	slot     route.Slot
+	adapts   bool // The adaptive timeout measures it.
 }
 
 // mayStart checks the kill switch, the race and the total timeout.
@@ -64,10 +64,18 @@ func (c *call) mayStart(a *attempt) bool {
 // would only add to the overload, and a call that waits leaves the gates' queues
 // to those that do not.
 func (c *call) mayWait(a *attempt) time.Duration {
-	if a.isHedge || c.waits || c.onlyAsks {
+	if a.isHedge || c.waits {
 		return 0
 	}
 	return c.deadlines.End.Left(a.start)
+}
+
+// noteWait starts a's time again, after it waited at a gate.
+func (c *call) noteWait(a *attempt, g *gate) {
+	asked := a.start
+	if a.start = clock.Now(); !a.isHedge { // Hedges run beside each other, and do not queue.
+		c.waited(a.ctx, g.refusal, a.start.Sub(asked))
+	}
 }
 
 // admitCustom asks a gate of the user's own, which may panic, and which learns of
@@ -144,7 +152,7 @@ func (c *call) judge(a *attempt, err error) {
 // timeSuccess returns the latency, or mostly zero if no policy needs every one: a
 // second reading of the clock is much of what a success costs.
 func (a *claim) timeSuccess() time.Duration {
-	if a.plan.timesAll || a.pick.Member != nil || a.route != nil || a.plan.pipeline.sampler.DueAt(a.start) {
+	if a.plan.timesAll || a.pick.Member != nil || a.plan.isServer || a.plan.pipeline.sampler.DueAt(a.start) {
 		return clock.Latency(a.start)
 	}
 	return 0
@@ -176,10 +184,6 @@ func (a *claim) answered(latency time.Duration) {
 func (a *claim) release(result *policy.Result) {
 	a.measure(result)
 	a.plan.pipeline.counters.attempts.add(result.Outcome)
-	if result.Outcome == policy.Expired && steps.IsHurried(a.ctx) {
-		result = new(*result) // The call has expired, but the gates count a cancellation.
-		result.Outcome = policy.Canceled
-	}
 	if a.pick.Member != nil && a.pick.Release(*result, a.start) {
 		// One member's failure says nothing of the dependency.
 		a.giveBack(&policy.Result{Outcome: policy.Ignored, Attempt: a.number, Answered: result.Answered})
@@ -199,9 +203,7 @@ func (a *claim) measure(result *policy.Result) {
 	if result.Answered {
 		return
 	}
-	if a.route != nil {
-		a.measureRoute(result)
-	}
+	a.compareWithRoute(result)
 	p := a.plan
 	if result.Outcome.IsSuccess() {
 		if p.retrier != nil {
@@ -213,6 +215,23 @@ func (a *claim) measure(result *policy.Result) {
 	}
 	if a.adapts {
 		p.adaptiveTimeout.Record(*result)
+	}
+}
+
+// compareWithRoute makes the one decision on whether a caller who left shows a timeout.
+func (a *claim) compareWithRoute(result *policy.Result) {
+	if result.Latency == 0 {
+		return
+	}
+	usual := a.plan.pipeline.routes.Usual(a.slot)
+	switch {
+	case a.plan.isServer && a.ctx.Err() != nil:
+		result.Overdue = usual.IsOverdue(result.Latency)
+	case result.Outcome == policy.Expired:
+		result.Overdue = usual.IsOverdue(result.Latency) && !steps.IsHurried(a.ctx)
+	}
+	if result.Outcome.IsSuccess() {
+		usual.Record(a.start.Add(result.Latency), result.Latency)
 	}
 }
 

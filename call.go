@@ -10,6 +10,7 @@ import (
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
 	"github.com/seawall-go/seawall/internal/refusals"
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
@@ -24,10 +25,10 @@ type call struct {
 	totalTimeout   time.Duration
 	attemptTimeout time.Duration
 	ownTimeout     bool // WithTimeout set attemptTimeout.
+	slot           route.Slot
 	holds          bool // The work outlives the function; see Hold.
 	hasFallback    bool
 	isFallback     bool
-	onlyAsks       bool         // It is Ready, and runs nothing.
 	waits          bool         // See policy.WithWaiting. Such a call is never hedged.
 	set            *balance.Set // Nil except in DoOn and its like.
 
@@ -42,8 +43,7 @@ type call struct {
 	err       error         // The function's last real error.
 	reason    error         // Why the call stopped, if err does not say.
 	schedule  steps.Schedule
-
-	mayBeBadItem bool // See steps.MayBeBadItem.
+	delays    map[policy.Refusal]time.Duration
 }
 
 // begin checks the arguments, applies the options and starts the total timeout.
@@ -70,20 +70,26 @@ func (c *call) begin(ctx context.Context, p *Pipeline, fnIsNil bool, opts []Call
 		c.callerLeft(ctx)
 		return c.failure(ctx)
 	}
-	c.totalTimeout = limits.Total
+	if c.inbound {
+		c.plan = c.served
+	}
+	c.totalTimeout, c.slot = limits.Total, p.routes.Find(c.route)
 	c.waits = p.isWaiting(ctx)
 	c.now = c.deadlines.Start(ctx, limits)
 	return nil
 }
 
-// request describes an attempt to the gates.
-func (c *call) request(wait time.Duration) steps.Request {
-	return steps.Request{
-		Wait: wait, Timeout: max(c.attemptTimeout, c.totalTimeout),
-		Flags: steps.Retries.If(c.retries && c.maxAttempts > 1 && !c.inbound) | steps.InDoOr.If(c.hasFallback) |
-			steps.GivesWay.If(c.waits || c.onlyAsks) | steps.OnlyAsks.If(c.onlyAsks) | steps.Inbound.If(c.inbound) |
-			steps.MayBeBadItem.If(c.mayBeBadItem),
+// waited explains a delay that a policy caused.
+func (c *call) waited(ctx context.Context, by policy.Refusal, d time.Duration) {
+	if d < time.Millisecond {
+		return
 	}
+	if c.delays == nil {
+		c.delays = make(map[policy.Refusal]time.Duration)
+	}
+	c.delays[by] += d
+	c.pipeline.counters.delays[by].Add(1)
+	c.pipeline.notify(ctx, policy.Event{Kind: policy.EventWait, Attempt: c.attempts + 1, Refusal: by, Delay: d})
 }
 
 // note records an attempt that failed or was not admitted.
@@ -162,7 +168,7 @@ func (c *call) success() error {
 func (c *call) failure(ctx context.Context) error {
 	err := &Error{
 		Pipeline: c.pipeline.name, Attempts: c.attempts, MaybeSent: c.maybeSent, AtMostOnce: c.atMostOnce,
-		Reason: c.reason, Err: c.err, pipelineHandle: c.pipeline.pipelineHandle,
+		Waited: c.delays, Reason: c.reason, Err: c.err, pipelineHandle: c.pipeline.pipelineHandle,
 	}
 	if c.atMostOnce && c.maybeSent {
 		err.Err = policy.NoRetry(err.Err)

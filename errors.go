@@ -3,8 +3,11 @@ package seawall
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/policy"
@@ -32,8 +35,16 @@ type Error struct {
 	Reason error
 	// Err is the function's last real error, or nil if it never ran.
 	Err error
+	// Waited is how long each policy held the call up, apart from the waits between
+	// attempts. It is nil if none did.
+	Waited map[policy.Refusal]time.Duration
 
 	pipelineHandle
+}
+
+var waitedFor = [...]string{
+	policy.ByKillSwitch: "the kill switch", policy.ByBudget: "the retry budget", policy.ByBreaker: "the breaker", policy.ByGate: "a gate",
+	policy.ByRateLimit: "the rate limit", policy.ByBulkhead: "the bulkhead", policy.ByPace: "its turn",
 }
 
 func (e *Error) Error() string {
@@ -44,6 +55,9 @@ func (e *Error) Error() string {
 	}
 	if e.Err != nil {
 		text.WriteString(": attempt " + strconv.Itoa(e.Attempts) + ": " + e.Err.Error())
+	}
+	for _, by := range slices.Sorted(maps.Keys(e.Waited)) {
+		text.WriteString(" (waited " + e.Waited[by].Round(time.Millisecond).String() + " for " + waitedFor[by] + ")")
 	}
 	return text.String()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/bulkhead"
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
@@ -62,10 +63,10 @@ func (g customGate) Admit(ctx context.Context, _ steps.Request) (steps.Admission
 func (customGate) Answered(permit policy.Permit, _ policy.Result) policy.Permit { return permit }
 
 // openBreaker returns the refusal of the first breaker that is open, if any is.
-func (p *plan) openBreaker(ctx context.Context, r steps.Request) (policy.Refusal, error) {
+func (p *plan) openBreaker(slot route.Slot) (policy.Refusal, error) {
 	for i := range p.gates {
 		if g := &p.gates[i]; g.breaker != nil {
-			if err := g.breaker.Refusal(ctx, r); err != nil {
+			if err := g.breaker.Refusal(slot); err != nil {
 				return g.refusal, err
 			}
 		}

@@ -207,5 +207,8 @@ func (a *Attempt) end(result policy.Result) {
 	if result.Latency == 0 && !result.Answered {
 		result.Latency = clock.Latency(a.claim.start)
 	}
+	if result.Answered && !result.Outcome.IsSuccess() {
+		result.Lasted = clock.Latency(a.claim.start)
+	}
 	a.claim.release(&result)
 }

@@ -3,33 +3,38 @@ package seawall
 import (
 	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
-	"github.com/seawall-go/seawall/policy"
 )
 
-// Inbound is for a request that this process serves, on a route such as a path or
-// a method's name. The HTTP middleware and the gRPC interceptors pass it. It
-// implies [AtMostOnce], and changes two policies:
+// Inbound is for a request that this process serves, on a [Route]. The HTTP
+// middleware and the interceptors do this themselves. The function runs at most
+// once, and two policies change:
 //
 //   - A breaker counts the call only if its thresholds are set, so that one
 //     broken route cannot shut out the others.
-//   - A bulkhead also sees the requests that wait for a processor, and learns
-//     from callers that hang up after far longer than their route usually takes.
+//   - An adaptive bulkhead has a lower target, takes a caller who hangs up for a
+//     timeout, and also sees the requests that wait for a processor.
 func Inbound(routeName string) CallOption {
-	return CallOption{traits: traits{atMostOnce: true, inbound: true, route: route.SlotOf(routeName)}}
+	return CallOption{traits: traits{atMostOnce: true, inbound: true, route: route.IDOf(routeName)}}
 }
 
-// measureRoute compares an inbound attempt with the others on its route.
-func (a *claim) measureRoute(result *policy.Result) {
-	outcome := result.Outcome
-	unanswered := outcome == policy.Canceled || outcome == policy.TimedOut || outcome == policy.Expired
-	if result.Latency > 0 && (unanswered || outcome.IsSuccess()) {
-		if unanswered {
-			result.Overdue = a.route.IsOverdue(result.Latency)
-		} else {
-			result.Overdue = a.ctx.Err() != nil
+// forServer returns the plan for requests that this process serves.
+func (p *plan) forServer() *plan {
+	served := *p
+	served.gates, served.isServer, served.retries, served.retrier, served.hedger = nil, true, false, nil, nil
+	for _, g := range p.gates {
+		switch {
+		case g.bulkhead != nil:
+			for _, g.Gate = range g.bulkhead.ForServer() {
+				served.gates = append(served.gates, g)
+			}
+		case g.breaker != nil:
+			g.Gate = g.breaker.ForServer()
+			fallthrough
+		default:
+			served.gates = append(served.gates, g)
 		}
-		a.route.Record(a.start.Add(result.Latency), result.Latency, !unanswered)
 	}
+	return &served
 }
 
 // isHurried reports whether a's deadline is that of a request being served, whose

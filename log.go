@@ -34,7 +34,7 @@ type eventLog struct {
 }
 
 type tally struct {
-	counts [policy.EventMember + 1]int
+	counts [policy.EventWait + 1]int
 	dueAt  clock.Instant
 	// Lines of each sort since dueAt last passed.
 	openings, limits, panics, members int

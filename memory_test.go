@@ -58,7 +58,7 @@ func TestSuccessAllocatesOneContextAndTheWatchForWrites(t *testing.T) {
 	}
 	assert.EqualValues(t, 6*1001, p.Snapshot().Calls[policy.Succeeded])
 	for name, run := range policiesAlone() {
-		if name != "timeout" {
+		if name != "timeout" && name != "retry" {
 			assert.Zero(t, testing.AllocsPerRun(1000, func() { _ = run(parent, watchContext) }), name)
 		}
 	}

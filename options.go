@@ -22,7 +22,7 @@ type CallOption struct {
 // traits are what options say of a call, apart from its timeouts.
 type traits struct {
 	atMostOnce, ownDeadline, inbound bool
-	route                            route.Slot // Of an inbound call.
+	route                            route.ID
 }
 
 // AtMostOnce is for a call that must not take effect twice, such as a payment.
@@ -51,7 +51,7 @@ func Discard[T any](release func(T)) CallOption { return CallOption{discard: rel
 //
 // Parts between slashes that are a number, or have three digits or more, are left
 // out, so "/users/7" and "/users/8" are one route.
-func Route(name string) CallOption { return CallOption{traits: traits{route: route.SlotOf(name)}} }
+func Route(name string) CallOption { return CallOption{traits: traits{route: route.IDOf(name)}} }
 
 // OwnDeadline is for a function given to [Hold] that enforces [Attempt.Deadline]
 // itself. It gets the caller's context, which neither our timeouts nor the
@@ -62,9 +62,8 @@ func OwnDeadline() CallOption { return CallOption{traits: traits{ownDeadline: tr
 func (t *traits) addTraits(other *traits) {
 	t.atMostOnce = t.atMostOnce || other.atMostOnce
 	t.ownDeadline = t.ownDeadline || other.ownDeadline
-	if other.inbound {
-		t.inbound, t.route = true, other.route
-	}
+	t.inbound = t.inbound || other.inbound
+	t.route = cmp.Or(other.route, t.route)
 }
 
 // setTimeouts applies a [WithTimeout].

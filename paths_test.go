@@ -96,6 +96,7 @@ func onOneMember(p *seawall.Pipeline) fake.Runner {
 // play returns what could be seen after each call of the script, and the counts at its end.
 func play(t *testing.T, path string, script []scriptedCall) (trace []string, end seawall.Snapshot) {
 	cfg := fixed()
+	cfg.MeasureLatency = true // Or some paths would time only a sample of their attempts.
 	cfg.Hedge, cfg.Retry.Budget = nil, retry.Budget{Burst: 5, Ratio: 0.3}
 	cfg.Breaker = &breaker.Config{ConsecutiveFailures: 3, OpenFor: time.Second, Probes: 2}
 	cfg.RateLimit = &ratelimit.Config{Rate: 4, Burst: 2, MaxWait: 150 * ms}

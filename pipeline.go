@@ -2,7 +2,6 @@ package seawall
 
 import (
 	"context"
-	"runtime"
 
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/internal/clock"
@@ -93,15 +92,15 @@ func (c *call) mayRetry(ctx context.Context) bool {
 	if !c.retries || !c.result.Retryable() {
 		return false
 	}
-	left := c.deadlines.End.Left(clock.Now())
 	if c.attempts < c.maxAttempts {
-		if by, err := c.openBreaker(ctx, c.request(left)); err != nil {
+		if by, err := c.openBreaker(c.slot); err != nil {
 			c.stop(ctx, by, err)
 			return false
 		}
 	}
 	var err error
-	c.schedule, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: c.result, Attempts: c.attempts, Left: left})
+	c.schedule, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: c.result, Attempts: c.attempts, Left: c.deadlines.End.Left(clock.Now())})
+	c.waited(ctx, policy.ByBudget, c.schedule.Held)
 	if err != nil && ctx.Err() != nil {
 		c.callerLeft(ctx)
 	} else if err != nil {
@@ -118,44 +117,39 @@ func (c *call) admit(ctx context.Context, a *attempt, number int, now clock.Inst
 // askGates asks the kill switch and then each gate: the breaker, Config.Gates, the
 // rate limit and the bulkhead.
 func (c *call) askGates(ctx context.Context, a *attempt, number int, now clock.Instant) bool {
-	a.plan, a.ctx, a.number, a.start = c.plan, ctx, number, now
+	a.plan, a.ctx, a.number, a.start, a.slot = c.plan, ctx, number, now, c.slot
 	if !c.mayStart(a) {
 		return false
 	}
-	r := c.request(c.mayWait(a))
-	r.Now = now
+	r := steps.Request{Wait: c.mayWait(a), Timeout: max(c.attemptTimeout, c.totalTimeout), Now: now, Route: c.slot}
 	for i := range c.gates {
 		g := &c.gates[i]
 		var admission steps.Admission
 		var err error
-		switch {
-		case g.isCustom:
+		if g.isCustom {
 			admission, err = c.admitCustom(a, g, r)
-		case c.inbound && g.bulkhead != nil:
-			admission, err = g.bulkhead.AdmitInbound(a.ctx, r, c.route)
-		default:
+		} else {
 			admission, err = g.Admit(a.ctx, r)
+		}
+		if err == nil {
+			a.permits.add(admission.Permit)
+		}
+		if admission.Waited {
+			c.noteWait(a, g)
+			r.Now, r.Wait = a.start, c.mayWait(a)
 		}
 		if err != nil {
 			return a.refuse(g.refusal, err)
 		}
-		a.permits.add(admission.Permit)
 		if admission.Context != nil {
 			a.ctx = admission.Context
-		}
-		if admission.Waited {
-			a.start = clock.Now()
-			r.Now, r.Wait = a.start, c.mayWait(a)
-		}
-		if admission.Yield {
-			runtime.Gosched()
 		}
 	}
 	if a.start == now {
 		return true
 	}
 	// Much may have changed while the attempt waited.
-	if by, err := c.openBreaker(a.ctx, c.request(0)); err != nil {
+	if by, err := c.openBreaker(c.slot); err != nil {
 		return a.refuse(by, err)
 	}
 	return c.mayStart(a)
@@ -165,9 +159,6 @@ func (c *call) askGates(ctx context.Context, a *attempt, number int, now clock.I
 // fn ends, the permits are released, unless Hold leaves them with its caller.
 func (c *call) execute(a *attempt, fn func(context.Context) error) {
 	a.ran, a.result.Outcome = true, policy.Panicked
-	if c.inbound {
-		a.route = c.pipeline.routes.Get(c.route)
-	}
 	c.setDeadline(a)
 	defer a.finish()
 

@@ -46,6 +46,8 @@ type plan struct {
 	hedger          steps.Hedger
 	retries         bool
 	maxAttempts     int
+	served          *plan // See forServer.
+	isServer        bool
 	timesAll        bool // Some policy needs the latency of every attempt.
 }
 
@@ -99,6 +101,7 @@ func (p *Pipeline) replan(given Config) {
 	}
 	next.timesAll = next.latency != nil || next.adaptiveTimeout != nil || len(cfg.Gates) > 0 ||
 		valueOf(cfg.Breaker).SlowCall > 0 || cfg.Bulkhead != nil && cfg.Bulkhead.MaxConcurrent == 0
+	next.served = next.forServer()
 	p.plan.Store(next)
 }
 

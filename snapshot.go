@@ -18,6 +18,7 @@ import (
 type counters struct {
 	calls, attempts           outcomes
 	refusals                  [policy.ByBulkhead + 1]atomic.Uint64
+	delays                    [policy.ByPace + 1]atomic.Uint64
 	retries, hedges, degraded atomic.Uint64
 	refusedRetries            atomic.Uint64
 }
@@ -47,6 +48,8 @@ type Snapshot struct {
 	Refusals map[policy.Refusal]uint64
 	// RefusedRetries counts those of them that had been sent, and had failed.
 	RefusedRetries uint64
+	// Delays counts the waits of a millisecond or more that each policy caused.
+	Delays map[policy.Refusal]uint64
 	// Retries and Hedges count what the budget paid for, and the free retries of
 	// conflicts and waiting calls. Degraded counts the answers that a fallback gave.
 	Retries, Hedges, Degraded uint64
@@ -99,6 +102,7 @@ func (p *Pipeline) Snapshot() Snapshot {
 		Calls:     load[policy.Outcome](c.calls[:]),
 		Attempts:  load[policy.Outcome](c.attempts[:]),
 		Refusals:  load[policy.Refusal](c.refusals[:]),
+		Delays:    load[policy.Refusal](c.delays[:]),
 		Retries:   c.retries.Load(),
 		Hedges:    c.hedges.Load(),
 		Degraded:  c.degraded.Load(),
@@ -114,6 +118,7 @@ func (p *Pipeline) Snapshot() Snapshot {
 	}
 	s.RefusedRetries, s.SettingsChanged = c.refusedRetries.Load(), valueOf(p.changed.Load())
 	delete(s.Refusals, policy.NotRefused)
+	delete(s.Delays, policy.NotRefused)
 	if off := p.off.Load(); off != nil {
 		s.Disabled, s.DisabledReason, s.DisabledSince = true, off.reason, off.since
 	}

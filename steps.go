@@ -41,4 +41,6 @@ func (a attemptSteps) After(d time.Duration, w steps.Waker) {
 	}
 }
 
-func (a attemptSteps) UsualLatency() time.Duration { return a.claim.route.Usual() }
+func (a attemptSteps) UsualLatency() time.Duration {
+	return a.claim.plan.pipeline.routes.Usual(a.claim.slot).Get()
+}

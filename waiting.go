@@ -166,7 +166,6 @@ func (c *call) askOnTurn(ctx context.Context, a *attempt, number int, turn *wait
 		}
 	}()
 	c.plan, *a = c.pipeline.plan.Load(), attempt{} // An Update may be what ends the wait.
-	c.mayBeBadItem = !turn.IsProbe()
 	admitted, returned = c.askGates(ctx, a, number, clock.Now()), true
 	if admitted {
 		a.ctx = turn.Admitted(a.ctx)
@@ -236,7 +235,7 @@ func (p *Pipeline) Ready(ctx context.Context) error {
 
 	var refusal error
 	for poll := time.Millisecond; ctx.Err() == nil; poll = min(2*poll, waiting.MaxPoll) {
-		c := call{plan: p.plan.Load(), onlyAsks: true}
+		c := call{plan: p.plan.Load(), waits: true}
 		var a attempt
 		switch admitted := c.askGates(ctx, &a, 1, c.deadlines.Start(ctx, deadline.Limits{})); {
 		case admitted:

@@ -3,8 +3,8 @@
 //
 // A breaker starts [Closed]. Failures make it [Open], and it refuses calls with
 // [ErrOpen]. After a time it is [HalfOpen] and admits a few probes, which close
-// it or open it again. The zero [Config] opens only when the dependency is down
-// for everyone, and stays closed through flakiness and bad calls.
+// it or open it again. The zero [Config] opens when no call has succeeded for 2 s,
+// and more have failed than chance explains.
 package breaker
 
 import (
@@ -17,6 +17,7 @@ import (
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
 	"github.com/seawall-go/seawall/internal/jitter"
+	"github.com/seawall-go/seawall/internal/latency"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -27,35 +28,31 @@ var errNotMade = check.NotMade("Breaker", "breaker.New")
 // safe for concurrent use.
 type Breaker struct {
 	handle
-	// These are written under mu, and read without it by the two hot paths:
-	// success when closed, and refusal when open.
+	// These are written under mu, and read without it by the hot paths: a success
+	// when closed, and a refusal until a fixed time.
 	config  atomic.Pointer[Config]
 	phase   atomic.Uint32
 	failing atomic.Bool // A streak is under way.
 	calm    atomic.Bool // A quick success would change nothing.
 	outage  atomic.Pointer[outage]
+	// owed counts answers whose work soon failed. As many later answers are no success
+	// until their work ends well, or a dependency that cuts every stream would never open it.
+	owed atomic.Int64
 
-	// owed is set when work fails after its answer was counted as a success. The
-	// next answer is then not counted, so that a dependency which cuts every stream
-	// still opens the breaker.
-	owed atomic.Bool
-
-	usual   usual
-	waiters atomic.Int32
-	jitter  jitter.Source
+	pace    pace
+	usual   latency.Usual // Only for a breaker that works alone.
 	sampler clock.Sampler
+	jitter  jitter.Source
 	outbox  events.Outbox
 
-	mu         sync.Mutex
-	history    history
-	probes     probes
-	since      time.Time
-	reason     string        // Why it ceased to be closed.
-	blipUntil  clock.Instant // A probe that fails after this shows a real outage. Zero unless the default rule opened it.
-	probeCalls int           // The calls whose first attempt has failed as a probe.
-	reopens    int           // Failed probes since the breaker was last closed.
-	unanswered int           // Those of them that did not return in time.
-	trips      uint64
+	mu       sync.Mutex
+	failures failures
+	window   window
+	probes   probes
+	recovery recovery
+	since    time.Time
+	reason   string // Why it ceased to be closed.
+	trips    uint64
 }
 
 // New returns a closed Breaker, or an error that names each bad setting.
@@ -81,8 +78,8 @@ func (b *Breaker) Update(cfg Config) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	settings := cfg.withDefaults()
-	b.history.window.reshape(settings)
-	b.calm.Store(b.history.isCalm())
+	b.window.reshape(settings)
+	b.calm.Store(b.isCalm())
 	b.config.Store(settings)
 	return nil
 }
@@ -132,60 +129,60 @@ func (b *Breaker) Acquire(ctx context.Context) (policy.Permit, error) {
 	return admission.Permit, err
 }
 
-// A probeKey marks the context of a probe. Its value is the probe's permit.
+// A probeKey marks the context of a probe. Its value is the probe's phase.
 type probeKey struct{ breaker *Breaker }
 
 // admit returns a context only for a probe. A call made with that context is
 // admitted as part of the probe, and is not counted. Otherwise a function that
 // calls through its own breaker could never close it.
-func (b *Breaker) admit(ctx context.Context, r steps.Request) (a steps.Admission, err error) {
-	p := phase(b.phase.Load())
-	if p.state() == Closed {
-		// A server's failures come from some of its routes, and an open breaker would refuse all.
-		if r.Has(steps.Inbound) && !b.config.Load().hasThresholds() {
-			return a, nil
+func (b *Breaker) admit(ctx context.Context, r steps.Request) (steps.Admission, error) {
+	now := phase(b.phase.Load())
+	switch o := b.outage.Load(); {
+	case now.state() == Closed && !b.failing.Load():
+		return steps.Admission{Permit: ticket{phase: now, route: r.Route}.permit()}, nil
+	case now.state() == HalfOpen && ctx.Value(probeKey{b}) == now:
+		return steps.Admission{}, nil
+	case o != nil && o.isFixed && o.err.State != HalfOpen && orNow(r.Now) < o.until:
+		if cfg := b.config.Load(); !cfg.Disabled {
+			return steps.Admission{}, o.refusal(cfg)
 		}
-		if r.Has(steps.MayBeBadItem) && !b.config.Load().hasThresholds() {
-			return steps.Admission{Permit: p.permit(onlySuccess)}, nil
-		}
-		if b.failing.Load() {
-			return steps.Admission{Permit: p.permit(b.history.streak.numbers.Add(1))}, nil
-		}
-		return steps.Admission{Permit: p.permit(0)}, nil
 	}
-	if p.state() == HalfOpen && ctx.Value(probeKey{b}) == p.permit(0) {
-		return a, nil
+	t, err := b.decide(r)
+	if t.kind == probe {
+		return steps.Admission{Permit: t.permit(), Context: context.WithValue(ctx, probeKey{b}, t.phase)}, nil
 	}
-	if a.Permit, err = b.admitWhileNotClosed(r); err != nil && r.Has(steps.Retries) {
-		r.Now = 0 // It is about to pass.
-		a.Permit, a.Waited, err = b.await(ctx, r, err)
+	return steps.Admission{Permit: t.permit()}, err
+}
+
+func orNow(now clock.Instant) clock.Instant {
+	if now == 0 {
+		return clock.Now()
 	}
-	if phaseOf(a.Permit).state() == HalfOpen {
-		a.Context = context.WithValue(ctx, probeKey{b}, a.Permit)
-	}
-	return a, err
+	return now
 }
 
 // Release counts how an admitted call ended. Without result.Latency, it cannot
-// tell a slow call, nor a hung dependency from a caller in a hurry.
+// tell a slow call, nor a hung dependency from a caller who had too little time.
 func (b *Breaker) Release(permit policy.Permit, result policy.Result) {
-	if result.Answered {
-		if !result.Outcome.IsFailure() { // Its success was counted.
-			return
-		}
-		b.owed.Store(true)
-	}
+	b.usual.Judge(&result)
+	b.release(ticketOf(permit), &result)
+}
+
+func (b *Breaker) release(t ticket, result *policy.Result) {
 	cfg := check.Made(&b.config, errNotMade)
+	if t.phase == 0 || result.Answered && t.kind != unproven && !result.Outcome.IsFailure() { // It is not counted, or has been.
+		return
+	}
 	slow := cfg.SlowCall > 0 && result.Latency > cfg.SlowCall
 	if result.Outcome.IsSuccess() {
-		if b.usual.learnLatency(result.Latency); cfg.hasDefaultRule() {
-			b.usual.learnGap()
+		if cfg.hasDefaultRule() && t.kind != probe {
+			b.pace.succeed(result.Latency)
 		}
-		if !slow && phaseOf(permit).state() == Closed && b.calm.Load() {
+		if !slow && t.kind == ordinary && t.phase.state() == Closed && b.calm.Load() {
 			return
 		}
 	}
-	b.record(permit, result, slow)
+	b.record(t, result, slow)
 }
 
 // State returns the present state.
@@ -200,14 +197,17 @@ func (b *Breaker) State() State {
 func (b *Breaker) Snapshot() Snapshot {
 	cfg := b.lock()
 	defer b.unlock()
-	b.history.window.expire()
-	counts := b.history.window.total
+	b.window.expire()
+	counts := b.window.total
 	s := Snapshot{
-		Config: *cfg, State: b.state(), Since: b.since, Reason: b.reason, Trips: b.trips, Streak: b.history.streak.attempts,
+		Config: *cfg, State: b.state(), Since: b.since, Reason: b.reason, Trips: b.trips, Streak: b.failures.attempts,
 		Calls: counts.calls, Failures: counts.failures, SlowCalls: counts.slow,
 	}
 	if o := b.outage.Load(); o != nil {
 		s.NextProbe = o.err.NextProbe
+	}
+	if b.recovery.isUnderWay() {
+		s.Admitting = b.recovery.share(clock.Now())
 	}
 	return s
 }
@@ -217,33 +217,26 @@ func (b *Breaker) ForceOpen() {
 	b.lock()
 	defer b.unlock()
 	if b.state() != ForcedOpen {
-		b.open(ForcedOpen, clock.Now(), &outage{until: clock.Never, early: clock.Never}, "forced")
+		b.probes.byDefaultRule = false
+		b.open(ForcedOpen, clock.Now(), &outage{until: clock.Never, isFixed: true}, "forced")
 	}
 }
 
 // OpenFor opens the breaker for d from now, on evidence from elsewhere. It does
 // nothing to a breaker that is disabled or forced open.
-func (b *Breaker) OpenFor(d time.Duration, reason string) { b.openFor(d, reason, false) }
-
-func (b *Breaker) openFor(d time.Duration, reason string, mayBeBlip bool) {
+func (b *Breaker) OpenFor(d time.Duration, reason string) {
 	cfg := b.lock()
 	defer b.unlock()
-	if cfg.Disabled || b.state() == ForcedOpen {
-		return
+	if now := clock.Now(); !cfg.Disabled && b.state() != ForcedOpen {
+		b.probes.byDefaultRule = false
+		b.open(Open, now, &outage{until: now.Add(d), early: clock.Never, isFixed: true}, reason)
 	}
-	now := clock.Now()
-	if !mayBeBlip {
-		b.blipUntil = 0
-	} else if b.state() == Closed {
-		b.beginBlip(cfg, now)
-	}
-	b.open(Open, now, &outage{until: now.Add(d), early: clock.Never, waitUntil: b.blipUntil}, reason)
 }
 
 // Reset closes the breaker and clears its counts.
 func (b *Breaker) Reset() {
 	b.lock()
 	defer b.unlock()
-	b.history.streak.usual = 0
 	b.close("reset")
+	b.failures, b.recovery = failures{}, recovery{}
 }

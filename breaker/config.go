@@ -22,8 +22,8 @@ const (
 // of its rules holds.
 type Config struct {
 	// ConsecutiveFailures opens the breaker on this many failures in a row. By
-	// default it opens once the dependency is down for everyone, which takes at
-	// least 5 failures of 3 different calls; with FailureRate set, the default is no such rule.
+	// default it opens when no call has succeeded for 2 s, and more have failed than
+	// chance explains, which is at least 5. With FailureRate set, the default is no such rule.
 	ConsecutiveFailures int
 	// FailureRate opens it when this fraction of the window has failed. The
 	// default is no such rule.
@@ -45,9 +45,8 @@ type Config struct {
 	MinCalls int
 
 	// OpenFor is how long the breaker refuses calls before it probes. By default
-	// that is about 2 s, then about 4 s, with jitter, and less under heavy traffic;
-	// or what the dependency asked for with [policy.RetryAfter], up to a minute.
-	// The default rule first probes often for 2 s, in case the outage is a blip.
+	// that is about 4 s, with jitter, and less under heavy traffic; or what the
+	// dependency asked for with [policy.RetryAfter], up to a minute.
 	OpenFor time.Duration
 	// MaxOpenFor lets the open time double after each failed probe, up to this.
 	// By default an OpenFor that is set does not grow.
@@ -56,8 +55,9 @@ type Config struct {
 	// when all have succeeded, and opens again when one fails. The default is 1.
 	Probes int
 	// HalfOpenFor is how long a probe may go unanswered before the breaker opens
-	// again. The default is the call's total timeout in a Pipeline. With no
-	// timeout it is 30 s, doubled after each unanswered probe, up to 64 minutes.
+	// again. By default, the next probe goes when it is due. With OpenFor set, the
+	// default is the call's total timeout in a Pipeline; with no timeout it is 30 s,
+	// doubled after each unanswered probe, up to 64 minutes.
 	HalfOpenFor time.Duration
 
 	// ObserveOnly makes the breaker change state and send events, but refuse

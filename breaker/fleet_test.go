@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall/breaker"
+	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/internal/steps"
 )
 
@@ -19,7 +20,6 @@ func TestEvidenceIsTheShareOfTheStreakThatOpens(t *testing.T) {
 		config breaker.Config
 		want   []float64
 	}{
-		"default":   {breaker.Config{}, []float64{0.2, 0.4, 0.6, 0.8, 1}},
 		"streak":    {breaker.Config{ConsecutiveFailures: 2}, []float64{0.5, 1}},
 		"rate only": {breaker.Config{FailureRate: 0.5, MinCalls: 3}, []float64{0, 0, 1}},
 	} {
@@ -42,4 +42,11 @@ func TestRecoverClosesAllButAForcedBreaker(t *testing.T) {
 	b.ForceOpen()
 	steps.Of(b).Recover("elsewhere")
 	assert.Equal(t, breaker.ForcedOpen, b.State())
+}
+
+func TestEvidenceOfTheDefaultRuleRisesWithTheSilence(t *testing.T) {
+	withHistory(t, 10*ms, func(t *testing.T, s *subject) {
+		s.every(10*ms, 101, fake.Fail)
+		assert.InDelta(t, 0.5, steps.Of(s.Breaker).Evidence(), 0.01)
+	})
 }

@@ -2,6 +2,7 @@ package breaker
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
@@ -10,9 +11,16 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
+// probes are what a breaker remembers while it is not closed.
 type probes struct {
 	running, passed int
-	expiry          clock.Instant // When the newest running probe is given up on.
+	round           uint16        // Each probe that gives its place up ends one.
+	expiry          clock.Instant // When the newest running probe counts as failed.
+	failed          int           // Since the breaker was last closed.
+	unanswered      int           // Those of them that did not return in time.
+
+	byDefaultRule bool          // That rule opened it, so routes are told apart.
+	wantedAt      clock.Instant // When a call was last refused, or probed.
 }
 
 func (b *Breaker) state() State { return phase(b.phase.Load()).state() }
@@ -21,123 +29,175 @@ func (b *Breaker) state() State { return phase(b.phase.Load()).state() }
 func (b *Breaker) lock() *Config {
 	check.Made(&b.config, errNotMade)
 	b.mu.Lock()
-	cfg := b.config.Load()
+	cfg, p := b.config.Load(), &b.probes
 	if state := b.state(); state == Closed || state == ForcedOpen {
 		return cfg
 	}
-	if cfg.Disabled {
+	switch now := clock.Now(); {
+	case cfg.Disabled:
 		b.close("disabled")
-		return cfg
-	}
-	now := clock.Now()
-	if b.state() == HalfOpen && b.probes.running > 0 && now >= b.probes.expiry {
-		b.unanswered = min(b.unanswered+1, mostHalfOpenDoublings)
-		b.trip(cfg, b.probes.expiry, 0, "a probe did not return")
-	}
-	if b.state() == HalfOpen && b.probes.passed >= cfg.Probes { // An Update asked for fewer.
-		b.close("the probes succeeded")
-	}
-	if b.state() == Open && b.outage.Load().isOver(now) {
-		b.halfOpen()
+	case b.recovery.isUnderWay():
+		if now >= b.recovery.until {
+			b.close("all traffic has returned")
+		}
+	case p.byDefaultRule && cfg.OpenFor == 0 && p.running == 0 && now.Sub(p.wantedAt) > forgetAfter && now >= b.outage.Load().until:
+		b.close("no call came for a minute")
+	default:
+		if p.running > 0 && now >= p.expiry {
+			p.unanswered = min(p.unanswered+1, mostHalfOpenDoublings)
+			b.reopen(cfg, p.expiry, 0, "a probe did not return")
+		}
+		if b.state() == HalfOpen && p.passed >= cfg.Probes { // An Update asked for fewer.
+			b.recover(cfg, "the probes succeeded")
+		}
+		if b.state() == Open && b.outage.Load().isOver(now) {
+			b.halfOpen(&outage{until: clock.Never, early: clock.Never}, now, "")
+		}
 	}
 	return cfg
 }
 
 func (b *Breaker) unlock() {
-	b.calm.Store(b.history.isCalm())
-	b.failing.Store(b.history.streak.attempts > 0)
+	b.calm.Store(b.isCalm())
+	b.failing.Store(b.failures.isUnderWay())
 	b.mu.Unlock()
 	b.outbox.Deliver(b.config.Load().Observer)
 }
 
-func (b *Breaker) admitWhileNotClosed(r steps.Request) (policy.Permit, error) {
-	if o, cfg := b.outage.Load(), b.config.Load(); o != nil && o.err.State != HalfOpen && !cfg.Disabled {
-		switch {
-		case o.early == clock.Never:
-		case r.Has(steps.GivesWay): // Such calls space their own probes.
-			o.refused.Add(o.enough)
-		default:
-			o.refused.Add(1)
-		}
-		if r.Now == 0 {
-			r.Now = clock.Now()
-		}
-		if !o.isOver(r.Now) {
-			return 0, o.refusal(cfg)
-		}
-	}
-
-	cfg := b.lock()
-	defer b.unlock()
-	switch state := b.state(); {
-	case state == Closed:
-	case state == HalfOpen && b.probes.running+b.probes.passed < cfg.Probes:
-		b.probes.running++
-		// A mere guess must grow, or calls that take longer could never close the breaker.
-		limit := cmp.Or(cfg.HalfOpenFor, r.Timeout, defaultHalfOpenFor<<b.unanswered)
-		// The extra moment lets a probe that its timeout ends report that itself.
-		b.probes.expiry = max(b.probes.expiry, clock.Now().Add(limit).Add(1))
-	default:
-		return 0, b.outage.Load().refusal(cfg)
-	}
-	return policy.Permit(b.phase.Load()), nil
+func (b *Breaker) isCalm() bool {
+	return !b.failures.isUnderWay() && b.failures.Usual() < leastOdds && b.window.isCalm()
 }
 
-func (b *Breaker) record(permit policy.Permit, result policy.Result, slow bool) {
-	admitted, number := phaseOf(permit), numberOf(permit)
-	failed := result.Outcome.IsFailure() || result.Outcome == policy.Expired && result.Latency >= b.usual.hang()
-	counts := failed || result.Outcome.IsSuccess()
-	if !counts && admitted.state() == Closed && number == 0 || number == onlySuccess && !result.Outcome.IsSuccess() {
-		return
-	}
-
+// decide admits or refuses an attempt where that needs the lock.
+func (b *Breaker) decide(r steps.Request) (ticket, error) {
 	cfg := b.lock()
 	defer b.unlock()
-	streak := &b.history.streak
-	if failed && result.Latency > b.usual.hang() {
-		streak.noteSlow(result.Latency)
+	t, p, o, now := ticket{phase: phase(b.phase.Load()), route: r.Route}, &b.probes, b.outage.Load(), clock.Now()
+	switch rec := &b.recovery; {
+	case o == nil, rec.isUnderWay() && (rec.routes.isWell(r.Route) || b.jitter.Below(rec.length) >= rec.until.Sub(now)):
+		b.failures.running++
+		t.kind = tracked
+		return t, nil
+	case rec.isUnderWay():
+		return ticket{}, o.refusal(cfg)
+	case p.byDefaultRule && b.failures.routes.isWell(r.Route):
+		t.kind = spared
+		return t, nil
 	}
+	p.wantedAt, o.refused = now, o.refused+1
+	if b.state() == HalfOpen && o.isOver(now) { // A probe that hangs does not hold up the next.
+		p.running, p.round = 0, p.round+1
+	}
+	if b.state() == HalfOpen && p.running+p.passed < cfg.Probes {
+		b.startProbe(cfg, r, now)
+		t.kind, t.round = probe, p.round
+		return t, nil
+	}
+	if p.byDefaultRule && cfg.OpenFor == 0 && b.failures.routes.isDue(r.Route, now) {
+		b.failures.routes.probe(r.Route, now)
+		t.kind = spared
+		return t, nil
+	}
+	return ticket{}, o.refusal(cfg)
+}
+
+func (b *Breaker) startProbe(cfg *Config, r steps.Request, now clock.Instant) {
+	p := &b.probes
+	p.running++
+	b.failures.routes.probe(r.Route, now)
+	if cfg.OpenFor == 0 && cfg.HalfOpenFor == 0 {
+		next := b.schedule(cfg, now, 0)
+		next.err, p.expiry = b.outage.Load().err, clock.Never
+		b.outage.Store(next)
+		return
+	}
+	// A mere guess must grow, or calls that take longer could never close the breaker.
+	limit := cmp.Or(cfg.HalfOpenFor, r.Timeout, defaultHalfOpenFor<<p.unanswered)
+	// The extra moment lets a probe that its timeout ends report that itself.
+	p.expiry = max(p.expiry, now.Add(limit).Add(1))
+}
+
+func (b *Breaker) record(t ticket, result *policy.Result, slow bool) {
+	failed := result.Outcome.IsFailure() || result.Outcome == policy.Expired && result.Overdue
+	counts := failed || result.Outcome.IsSuccess()
+	if !counts && t.kind == ordinary {
+		return
+	}
+	cfg := b.lock()
+	defer b.unlock()
+	if t.kind == tracked {
+		b.failures.running--
+	}
+	if failed && result.Answered && result.Lasted < silence {
+		b.owed.Add(1)
+	} else if counts && result.Answered {
+		b.owed.Store(0)
+	}
+	switch now := clock.Now(); {
+	case t.kind == spared && b.probes.byDefaultRule && !b.recovery.isUnderWay():
+		if counts && !failed {
+			delete(b.failures.routes, t.route)
+		} else if failed && result.Attempt <= 1 {
+			b.failures.routes.fail(t.route, now, result.RetryAfter)
+		}
 	// A result from an earlier generation belongs to a state that has passed.
 	// Counting it could close a half-open breaker that no probe has tested.
-	if admitted != phase(b.phase.Load()) || cfg.Disabled {
-		return
-	}
-	if b.state() == Closed {
-		if counts {
-			if reason := b.history.record(cfg, number, result, failed, slow, &b.usual); reason != "" {
-				b.trip(cfg, clock.Now(), streak.asked, reason)
-			}
-		} else if streak.includes(number) {
-			streak.uncounted++
-		}
-		return
-	}
-	b.probes.running--
-	switch {
-	case !counts:
+	case t.phase != phase(b.phase.Load()) || cfg.Disabled:
+	case t.kind == probe:
+		b.recordProbe(cfg, t, result, counts, failed, slow)
 	case failed:
-		b.extendBlip(result)
-		b.trip(cfg, clock.Now(), result.RetryAfter, "a probe failed")
-	case slow:
-		b.trip(cfg, clock.Now(), 0, "a probe was slow")
-	default:
-		b.probes.passed++
-	}
-	if b.state() == HalfOpen && b.probes.passed >= cfg.Probes {
-		if clock.Now() < b.blipUntil { // It may have been one tenant's flood, and will then come again.
-			streak.learn(streak.calls + b.probeCalls)
-		}
-		b.close("the probes succeeded")
+		b.failures.fail(t, result, now, &b.pace)
+		b.count(cfg, now, failed, slow)
+	case counts:
+		b.failures.succeed(now.Add(-result.Latency))
+		b.count(cfg, now, failed, slow)
 	}
 }
 
-// trip opens the breaker on its own evidence.
-func (b *Breaker) trip(cfg *Config, at clock.Instant, asked time.Duration, reason string) {
-	if b.state() == HalfOpen {
-		b.reopens++
-	} else {
-		b.beginBlip(cfg, at)
+// count adds an attempt to the window, and opens the breaker if any rule holds.
+func (b *Breaker) count(cfg *Config, now clock.Instant, failed, slow bool) {
+	b.window.add(failed, slow)
+	var reason string
+	switch w, f := b.window.total, &b.failures; {
+	case cfg.ConsecutiveFailures > 0 && f.attempts >= cfg.ConsecutiveFailures:
+		reason = fmt.Sprintf("%d failures in a row", f.attempts)
+	case cfg.hasDefaultRule() && failed && f.evidence(now, &b.pace) >= 1:
+		reason = fmt.Sprintf("%d calls in a row failed", f.Calls)
+		b.probes.byDefaultRule, b.probes.wantedAt = true, now
+		b.recovery.noteOutage(f.Began)
+	case w.calls < cfg.MinCalls:
+	case cfg.FailureRate > 0 && float64(w.failures)/float64(w.calls) >= cfg.FailureRate:
+		reason = fmt.Sprintf("%d of %d calls failed", w.failures, w.calls)
+	case cfg.SlowRate > 0 && float64(w.slow)/float64(w.calls) >= cfg.SlowRate:
+		reason = fmt.Sprintf("%d of %d calls were slow", w.slow, w.calls)
 	}
+	if reason != "" {
+		b.open(Open, now, b.schedule(cfg, now, b.failures.askedUntil.Sub(now)), reason)
+	}
+}
+
+func (b *Breaker) recordProbe(cfg *Config, t ticket, result *policy.Result, counts, failed, slow bool) {
+	p, now := &b.probes, clock.Now()
+	isLatest := t.round == p.round
+	if isLatest {
+		p.running--
+	}
+	switch {
+	case counts && !failed && !slow:
+		if p.passed++; p.passed >= cfg.Probes {
+			b.recover(cfg, "the probes succeeded")
+		}
+	case !counts || !isLatest:
+	case failed:
+		b.failures.routes.fail(t.route, now, result.RetryAfter)
+		b.reopen(cfg, now, result.RetryAfter, "a probe failed")
+	default:
+		b.reopen(cfg, now, 0, "a probe was slow")
+	}
+}
+
+func (b *Breaker) reopen(cfg *Config, at clock.Instant, asked time.Duration, reason string) {
+	b.probes.failed++
 	b.open(Open, at, b.schedule(cfg, at, asked), reason)
 }
 
@@ -155,18 +215,31 @@ func (b *Breaker) open(state State, at clock.Instant, o *outage, reason string) 
 	if state == Open {
 		o.err.NextProbe, event.Delay = now.Add(o.until.Sub(clock.At(now))), o.until.Sub(at)
 	}
+	b.pace.latest.Store(0) // An outage is no usual gap.
+	b.recovery.routes = nil
 	b.enter(state, o)
 	if from != state {
 		b.outbox.Put(event)
 	}
 }
 
-func (b *Breaker) halfOpen() {
-	o := b.outage.Load()
-	err := *o.err
-	err.State, err.NextProbe = HalfOpen, time.Now()
-	b.enter(HalfOpen, &outage{err: &err, waitUntil: o.waitUntil})
-	b.outbox.Put(policy.Event{Kind: policy.EventHalfOpened, Name: err.Name})
+func (b *Breaker) halfOpen(o *outage, next clock.Instant, reason string) {
+	now := time.Now()
+	o.err = &OpenError{b.config.Load().Name, HalfOpen, b.since, now.Add(next.Sub(clock.At(now))), b.recovery.isUnderWay()}
+	b.enter(HalfOpen, o)
+	b.outbox.Put(policy.Event{Kind: policy.EventHalfOpened, Name: o.err.Name, Reason: reason})
+}
+
+// recover closes the breaker, or after a relapse starts to let traffic return.
+func (b *Breaker) recover(cfg *Config, reason string) {
+	r, now := &b.recovery, clock.Now()
+	if r.until = now; r.length == 0 || cfg.OpenFor > 0 || b.failures.routes == nil {
+		b.close(reason)
+		return
+	}
+	r.until, r.routes = now.Add(r.length), b.failures.routes
+	b.forget()
+	b.halfOpen(&outage{until: clock.Never}, r.until, fmt.Sprintf("%s; traffic returns over %v", reason, r.length))
 }
 
 func (b *Breaker) close(reason string) {
@@ -174,13 +247,19 @@ func (b *Breaker) close(reason string) {
 		b.since = time.Now()
 		b.outbox.Put(policy.Event{Kind: policy.EventClosed, Name: b.config.Load().Name, Reason: reason})
 	}
-	b.history.clear()
-	b.reopens, b.unanswered, b.blipUntil, b.probeCalls, b.reason = 0, 0, 0, 0, ""
+	b.forget()
+	b.reason, b.recovery.routes = "", nil
 	b.enter(Closed, nil)
 }
 
+func (b *Breaker) forget() {
+	b.failures.clear()
+	b.window.clear()
+	b.failures.attempts, b.probes = 0, probes{}
+}
+
 func (b *Breaker) enter(state State, o *outage) {
-	b.probes = probes{}
+	b.probes.running, b.probes.passed, b.probes.expiry = 0, 0, 0
 	b.outage.Store(o)
 	b.phase.Store(uint32(phase(b.phase.Load()).next(state)))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -15,7 +16,7 @@ type State uint8
 const (
 	Closed     State = iota // It admits every call.
 	Open                    // It refuses calls until it is time to probe.
-	HalfOpen                // It admits a few probes and refuses the rest.
+	HalfOpen                // It admits a few probes, or a growing share of the calls.
 	ForcedOpen              // It refuses calls until Reset.
 )
 
@@ -24,25 +25,39 @@ func (s State) String() string {
 	return [...]string{"closed", "open", "half_open", "forced_open"}[s&stateMask]
 }
 
-// A phase is a state and, above it, a generation that each change of state
-// raises. A permit is the phase that admitted it, and above that the attempt's
-// number in a streak, if one was under way. Zero is no permit.
+// A phase is a state and, above it, a generation that each change of state raises.
 type phase uint32
-
-func (p phase) permit(number uint32) policy.Permit {
-	return policy.Permit(number)<<32 | policy.Permit(p)
-}
-
-func phaseOf(permit policy.Permit) phase   { return phase(permit) }
-func numberOf(permit policy.Permit) uint32 { return uint32(permit >> 32) }
-
-// onlySuccess is the number of an attempt whose failure is not counted.
-const onlySuccess = 1<<32 - 1
 
 const stateMask = 3
 
 func (p phase) state() State        { return State(p & stateMask) }
 func (p phase) next(to State) phase { return (p | stateMask) + 1 + phase(to) }
+
+// A ticket is what a permit holds. The zero ticket is that of an attempt which is not counted.
+type ticket struct {
+	phase phase
+	route route.Slot
+	kind  kind
+	round uint16 // Of a probe.
+}
+
+type kind uint8
+
+const (
+	ordinary kind = iota
+	tracked       // It started during a streak, which counts it as running.
+	unproven      // It has answered, but see Breaker.owed.
+	probe
+	spared // Its route is doing well, although the breaker is not closed.
+)
+
+func (t ticket) permit() policy.Permit {
+	return policy.Permit(t.round)<<48 | policy.Permit(t.kind)<<40 | policy.Permit(t.route)<<32 | policy.Permit(t.phase)
+}
+
+func ticketOf(p policy.Permit) ticket {
+	return ticket{phase(p), route.Slot(p >> 32), kind(p >> 40), uint16(p >> 48)}
+}
 
 // ErrOpen matches every refusal by a breaker. It is marked shed.
 var ErrOpen = policy.Shed(errors.New("breaker is open"))
@@ -55,9 +70,12 @@ type OpenError struct {
 	State State
 	// Since is when the breaker ceased to be closed.
 	Since time.Time
-	// NextProbe is the latest time at which it admits a probe. It has passed when
-	// the breaker is half-open, and is zero when forced open.
+	// NextProbe is the latest time at which it admits a probe. It has passed while
+	// a probe runs, and is zero when forced open. While traffic returns by degrees,
+	// it is when all calls will be admitted.
 	NextProbe time.Time
+
+	isRecovering bool
 }
 
 func (e *OpenError) Error() string {
@@ -67,10 +85,12 @@ func (e *OpenError) Error() string {
 		name = fmt.Sprintf(" %q", e.Name)
 	}
 	next := "next probe by " + e.NextProbe.Format(format)
-	switch e.State {
-	case HalfOpen:
+	switch {
+	case e.isRecovering:
+		next = "it had to open again soon after closing, so traffic returns by degrees until " + e.NextProbe.Format(format)
+	case e.State == HalfOpen:
 		next = "probing now"
-	case ForcedOpen:
+	case e.State == ForcedOpen:
 		next = "forced, until it is reset"
 	}
 	return fmt.Sprintf("breaker%s is open since %s (%s)", name, e.Since.Format("2006-01-02 "+format), next)
@@ -90,6 +110,9 @@ type Snapshot struct {
 	Reason string
 	// NextProbe is as in [OpenError], and zero when closed.
 	NextProbe time.Time
+	// Admitting is the share of calls that it admits while traffic returns by
+	// degrees, and otherwise zero.
+	Admitting float64
 	// Streak is the number of failures since the last success.
 	Streak int
 	// Calls, Failures and SlowCalls count the window, if there is a rate to watch.

@@ -2,9 +2,9 @@ package breaker
 
 import (
 	"context"
-	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -18,29 +18,84 @@ func (b asSteps) Admit(ctx context.Context, r steps.Request) (steps.Admission, e
 	return b.admit(ctx, r)
 }
 
+func (b asSteps) Release(permit policy.Permit, result policy.Result) {
+	b.release(ticketOf(permit), &result)
+}
+
 // Answered counts the success now, so that neither a streak of failures nor a
 // probe waits for the end of a stream.
 func (b asSteps) Answered(permit policy.Permit, result policy.Result) policy.Permit {
-	isProbe := phaseOf(permit).state() == HalfOpen
-	if b.owed.Load() && b.owed.Swap(false) && !isProbe {
-		result.Outcome = policy.Ignored
+	if permit == 0 {
+		return 0
 	}
-	if b.Release(permit, result); !isProbe {
+	t, next := ticketOf(permit), ordinary
+	if t.kind <= tracked && b.owed.Load() > 0 && b.owed.Add(-1) >= 0 {
+		result.Outcome, next = policy.Ignored, unproven
+	}
+	b.release(t, &result)
+	switch {
+	case t.kind == spared:
 		return permit
+	case t.kind == probe && !b.IsClosed():
+		return 0
+	case t.kind == probe:
+		t.phase = phase(b.phase.Load())
 	}
-	if p := phase(b.phase.Load()); p.state() == Closed {
-		return policy.Permit(p)
-	}
-	return 0
+	t.kind = next
+	return t.permit()
 }
 
-func (b asSteps) Refusal(ctx context.Context, r steps.Request) error {
-	if o := b.outage.Load(); o != nil && o.err.State != HalfOpen && !o.invites(ctx, r, b.latestStart(clock.Now(), r)) {
-		return o.refusal(b.config.Load())
+func (b asSteps) Refusal(slot route.Slot) error {
+	if o := b.outage.Load(); o == nil || o.err.State == HalfOpen {
+		return nil
+	}
+	cfg := b.lock()
+	defer b.unlock()
+	if o := b.outage.Load(); o != nil && o.err.State != HalfOpen && (!b.probes.byDefaultRule || !b.failures.routes.isWell(slot)) {
+		return o.refusal(cfg)
 	}
 	return nil
 }
 
-func (b asSteps) Usual() time.Duration { return b.usual.latency.Get() }
+func (b asSteps) IsClosed() bool {
+	o := b.outage.Load()
+	return o == nil || o.err.isRecovering || b.State() == Closed
+}
 
-func (b asSteps) IsClosed() bool { return b.State() == Closed }
+func (b asSteps) ForServer() steps.Gate { return forServer{b} }
+
+// forServer counts nothing unless thresholds are set. A server's failures come from
+// some of its routes, and an open breaker would refuse all.
+type forServer struct{ asSteps }
+
+func (b forServer) Admit(ctx context.Context, r steps.Request) (steps.Admission, error) {
+	if b.state() == Closed && !b.config.Load().hasThresholds() {
+		return steps.Admission{}, nil
+	}
+	return b.admit(ctx, r)
+}
+
+func (b asSteps) Evidence() float64 {
+	cfg := b.lock()
+	defer b.unlock()
+	switch {
+	case b.state() != Closed && !b.recovery.isUnderWay():
+		return 1
+	case cfg.ConsecutiveFailures > 0:
+		return min(float64(b.failures.attempts)/float64(cfg.ConsecutiveFailures), 1)
+	case cfg.hasDefaultRule():
+		return b.failures.evidence(clock.Now(), &b.pace)
+	}
+	return 0
+}
+
+func (b asSteps) Recover(reason string) {
+	cfg := b.lock()
+	defer b.unlock()
+	switch state := b.state(); {
+	case state == Closed:
+		b.forget()
+	case state != ForcedOpen && !b.recovery.isUnderWay():
+		b.recover(cfg, reason)
+	}
+}

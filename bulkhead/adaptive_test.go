@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -24,36 +23,12 @@ const (
 	attemptTimeout = time.Second
 )
 
-// A server has ten workers, so it can do 100 calls a second. It finishes work
-// whose caller has left.
-type server struct {
-	mu      sync.Mutex
-	freeAt  [10]time.Time
-	maxWait time.Duration // If set, it fails a call that would wait longer.
-}
-
-func (s *server) call(ctx context.Context) error {
-	s.mu.Lock()
-	slices.SortFunc(s.freeAt[:], time.Time.Compare)
-	wait := max(time.Until(s.freeAt[0]), 0)
-	if s.maxWait > 0 && wait > s.maxWait {
-		s.mu.Unlock()
-		return fake.ErrDown
-	}
-	s.freeAt[0] = time.Now().Add(wait + service)
-	s.mu.Unlock()
-	return fake.After(wait+service, nil)(ctx)
-}
-
 // A client calls through an adaptive bulkhead, with a timeout inside it.
 type client struct {
 	*bulkhead.Bulkhead
 	luck    *rand.Rand
 	events  *fake.Events
 	timeout time.Duration
-	// What the bulkhead is told of each attempt, and of one that runs out of time.
-	attempt int
-	late    policy.Outcome
 }
 
 func withClient(t *testing.T, cfg bulkhead.Config, test func(*testing.T, client)) {
@@ -62,7 +37,7 @@ func withClient(t *testing.T, cfg bulkhead.Config, test func(*testing.T, client)
 		cfg.Observer = events.Observe
 		b, err := bulkhead.New(cfg)
 		require.NoError(t, err)
-		test(t, client{b, rand.New(rand.NewPCG(1, 2)), events, attemptTimeout, 1, policy.TimedOut})
+		test(t, client{b, rand.New(rand.NewPCG(1, 2)), events, attemptTimeout})
 		assert.Zero(t, b.Snapshot().InFlight+b.Snapshot().Queued, "every permit is back")
 	})
 }
@@ -76,9 +51,9 @@ func (c client) call(fn fake.Func) error {
 	defer cancel()
 	start := time.Now()
 	err = fn(ctx)
-	result := policy.Result{Latency: max(time.Since(start), 1), Timeout: c.timeout, Attempt: c.attempt}
+	result := policy.Result{Latency: max(time.Since(start), 1), Timeout: c.timeout}
 	if errors.Is(err, context.DeadlineExceeded) {
-		result.Outcome = c.late
+		result.Outcome = policy.TimedOut
 	} else if err != nil {
 		result.Outcome = policy.Failed
 	}
@@ -126,11 +101,10 @@ func (c client) offer(rate float64, lasts time.Duration, fn fake.Func) (sum tall
 func (c client) warmUp() { c.offer(50, 2*time.Second, fake.After(service, nil)) }
 
 // occupy has so many calls time out in a row that the limit is 1, and takes that slot
-// until the returned function is called. After three, overload is proved.
-func (c client) occupy(t *testing.T, timeouts int) (release func()) {
+// until the returned function is called.
+func (c client) occupy(t *testing.T) (release func()) {
 	c.times(10, fake.After(3*service, nil))
-	c.times(timeouts, fake.Hang)
-	time.Sleep(2 * time.Second)
+	c.times(8, fake.Hang)
 	permit, err := c.Acquire(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, 1, c.Snapshot().Limit)
@@ -148,9 +122,47 @@ func TestHealthyDependencyHasNoLimit(t *testing.T) {
 	})
 }
 
+func TestOverloadIsHeldNearTheTargetUntilItEnds(t *testing.T) {
+	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
+		pool := fake.NewPool(10, service)
+		c.offer(50, 20*time.Second, pool.Call)
+		c.offer(200, 10*time.Second, pool.Call)
+		sum := c.offer(200, 20*time.Second, pool.Call)
+		assert.InEpsilon(t, 100*20, sum.succeeded, 0.05)
+		assert.Zero(t, sum.failed)
+		assert.Equal(t, bulkhead.Shedding, c.Snapshot().State)
+
+		assert.Zero(t, c.offer(50, 10*time.Second, pool.Call).refused)
+		assert.Equal(t, []string{"watching", "shedding", "watching", "unlimited"}, c.events.Names())
+	})
+}
+
+func TestARefusalSaysWhyAndHowManyMayRun(t *testing.T) {
+	withClient(t, bulkhead.Config{NoQueue: true}, func(t *testing.T, c client) {
+		defer c.occupy(t)()
+		assert.EqualError(t, c.call(fake.Succeed), "bulkhead is full: overloaded (most attempts timed out), so the limit is 1 at once")
+	})
+}
+
+func TestAnAttemptThatHangsGivesItsSlotUp(t *testing.T) {
+	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
+		defer c.occupy(t)()
+		time.Sleep(service)
+		assert.NoError(t, c.call(fake.Succeed))
+	})
+}
+
+func TestALimitEndsAfterAMinuteWithNoCall(t *testing.T) {
+	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
+		c.occupy(t)()
+		time.Sleep(time.Minute + service)
+		assert.Equal(t, bulkhead.Unlimited, c.Snapshot().State)
+	})
+}
+
 func TestExplicitQueueSettingsBindAnAdaptiveLimit(t *testing.T) {
 	withClient(t, bulkhead.Config{MaxQueue: 1, MaxWait: service}, func(t *testing.T, c client) {
-		defer c.occupy(t, 3)()
+		defer c.occupy(t)()
 		start, waiter := time.Now(), fake.Runner(c.Run).Go(t.Context(), fake.Succeed)
 		synctest.Wait()
 		assert.ErrorIs(t, c.call(fake.Succeed), bulkhead.ErrFull)
@@ -162,7 +174,7 @@ func TestExplicitQueueSettingsBindAnAdaptiveLimit(t *testing.T) {
 
 func TestAnsweredStreamLeavesTheAdaptiveLimit(t *testing.T) {
 	withClient(t, bulkhead.Config{NoQueue: true}, func(t *testing.T, c client) {
-		c.occupy(t, 3)()
+		c.occupy(t)()
 		permit, err := c.Acquire(t.Context())
 		require.NoError(t, err)
 		permit = steps.Of(c.Bulkhead).Answered(permit, policy.Result{Latency: service, Timeout: attemptTimeout})
@@ -177,7 +189,7 @@ func TestRunLearnsFromTheCallersDeadline(t *testing.T) {
 	withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
 		require.NoError(t, fake.Runner(c.Run).Within(time.Second, fake.After(service, nil)))
 		assert.Equal(t, service, c.Snapshot().Baseline)
-		assert.Equal(t, 505*time.Millisecond, c.Snapshot().Target)
+		assert.Equal(t, 460*time.Millisecond, c.Snapshot().Target)
 	})
 }
 
@@ -189,7 +201,7 @@ func TestAdaptiveLimitRecoversFromAnyHistory(t *testing.T) {
 		withClient(t, bulkhead.Config{}, func(t *testing.T, c client) {
 			luck := rand.New(rand.NewPCG(seed, 0))
 			behaviours := []fake.Func{
-				fake.Hang, fake.Fail, fake.Succeed, new(server).call, (&server{maxWait: service}).call,
+				fake.Hang, fake.Fail, fake.Succeed, fake.NewPool(10, service).Call, fake.NewPool(2, service).Call,
 				fake.After(7*service, nil), fake.After(7*service, fake.ErrDown), fake.Deaf(time.Minute, nil),
 			}
 			var phases sync.WaitGroup

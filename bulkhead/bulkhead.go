@@ -12,11 +12,14 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/seawall-go/seawall/internal/backlog"
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/latency"
+	"github.com/seawall-go/seawall/internal/overload"
+	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -24,43 +27,48 @@ import (
 // ErrFull is a bulkhead's refusal: there was no room, or none in time. It is marked shed.
 var ErrFull = policy.Shed(errors.New("bulkhead is full"))
 
+// The permit of a fixed limit is zero. That of an adaptive one is the attempt's start,
+// with its route and hasSlot in place of the last digits.
 const (
-	unlimited = math.MaxInt32
-	// streaming is the permit of a call that holds no slot any more; see Answered.
+	hasSlot policy.Permit = route.Slots
+	// streaming is the permit of a call that no longer counts as running; see Answered.
 	streaming policy.Permit = math.MaxUint64
 )
+
+func startOf(permit policy.Permit) clock.Instant { return clock.Instant(permit &^ (2*hasSlot - 1)) }
+
+// start counts an attempt of an adaptive bulkhead, and returns its permit.
+func (b *Bulkhead) start(now clock.Instant, slot route.Slot) policy.Permit {
+	b.running.Add(1)
+	b.lanes.get(slot).running.Add(1)
+	return policy.Permit(startOf(policy.Permit(now))) | policy.Permit(slot)
+}
 
 var errNotMade = check.NotMade("Bulkhead", "bulkhead.New")
 
 // A Bulkhead limits concurrent calls. It is a [policy.Gate], and safe for concurrent use.
 type Bulkhead struct {
 	handle
-	config    atomic.Pointer[Config]
-	limit     atomic.Int64
-	reserve   reserve
-	sharing   sharing
-	queued    atomic.Int64
-	running   atomic.Int64
-	streams   atomic.Int64
-	baseline  baseline
-	scheduler scheduler
-	routes    routes
-	server    *Bulkhead // Set if this is the Bulkhead of one of its routes.
-	outbox    events.Outbox
+	config                   atomic.Pointer[Config]
+	running, streams, queued atomic.Int64
+	reserve                  reserve
+	lanes                    lanes
+	isLimited, holdsAll      atomic.Bool   // Of an adaptive limit.
+	usual                    latency.Usual // Only for a Bulkhead that works alone.
+	backlog                  backlog.Meter
+	outbox                   events.Outbox
 
 	mu       sync.Mutex
 	queue    queue
 	expiries expiries
-	detector detector
-	limiter  limiter
-	changed  bool          // The outbox has an event.
-	wakeAt   clock.Instant // When the latest timer for a pause fires.
+	adaptive adaptive
+	changed  bool // The outbox has an event.
 }
 
 // New returns a Bulkhead, or an error that names each bad setting.
 func New(cfg Config) (*Bulkhead, error) {
 	b := new(Bulkhead)
-	steps.Bind(&b.handle, steps.Bulkhead(asSteps{b}))
+	steps.Bind(&b.handle, steps.Bulkhead(&asSteps{b, &overload.Client}))
 	if err := b.Update(cfg); err != nil {
 		return nil, err
 	}
@@ -77,25 +85,12 @@ func (b *Bulkhead) Update(cfg Config) error {
 		return err
 	}
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.config.Store(cfg.withDefaults())
-	b.applyLimit()
-	return nil
-}
-
-// applyLimit needs mu.
-func (b *Bulkhead) applyLimit() {
-	limit := int64(b.config.Load().MaxConcurrent)
-	if limit == 0 {
-		limit = b.limiter.limit()
-	}
-	if b.limit.Load() != limit { // Every call reads it.
-		b.limit.Store(limit)
+	defer b.unlock()
+	if b.config.Store(cfg.withDefaults()); !cfg.isAdaptive() && b.adaptive.limit != nil {
+		b.lift("a fixed limit was set")
 	}
 	b.admitWaiters()
-	if limit == 0 {
-		b.wakeAfterPause()
-	}
+	return nil
 }
 
 // Run calls fn once there is room. It returns fn's error as it is, or [ErrFull].
@@ -106,7 +101,7 @@ func (b *Bulkhead) Run(ctx context.Context, fn func(context.Context) error) erro
 	if err := check.Call(ctx, fn == nil); err != nil {
 		return err
 	}
-	permit, _, err := b.acquire(ctx, 0, clock.Forever)
+	permit, _, err := b.acquire(ctx, steps.Alone())
 	if err != nil {
 		return err
 	}
@@ -115,7 +110,7 @@ func (b *Bulkhead) Run(ctx context.Context, fn func(context.Context) error) erro
 	if permit == 0 { // A fixed limit learns nothing.
 		return fn(ctx)
 	}
-	start := clock.Instant(permit)
+	start := clock.Now()
 	err = fn(ctx)
 	result = policy.Judge(ctx, err)
 	result.Latency = clock.Latency(start)
@@ -134,40 +129,30 @@ func (b *Bulkhead) Acquire(ctx context.Context) (policy.Permit, error) {
 	if err := check.Call(ctx, false); err != nil {
 		return 0, err
 	}
-	permit, _, err := b.acquire(ctx, 0, clock.Forever)
+	permit, _, err := b.acquire(ctx, steps.Alone())
 	return permit, err
 }
 
-// acquire waits no longer than limit, and reports whether it queued. It looks at
-// ctx only if room is short. An adaptive limit's permit is the attempt's start,
-// and now is zero if the clock has not been read.
-func (b *Bulkhead) acquire(ctx context.Context, now clock.Instant, limit time.Duration) (permit policy.Permit, waited bool, err error) {
-	// While there is room for the least important call, priority does not matter.
-	if b.queued.Load() > 0 || !b.take(policy.Background) {
-		b.sharing.noteOther()
-		if waited, err = b.compete(ctx, limit); err != nil {
-			return 0, waited, err
+// acquire reports whether it queued. It looks at ctx only if room is short.
+func (b *Bulkhead) acquire(ctx context.Context, r steps.Request) (permit policy.Permit, waited bool, err error) {
+	switch cfg := b.config.Load(); {
+	case !cfg.isAdaptive():
+		// While there is room for the least important call, priority does not matter.
+		if b.queued.Load() == 0 && b.takeFixed(cfg, policy.Background) {
+			return 0, false, nil
 		}
+	case !b.holds(r.Route):
+		if r.Now == 0 {
+			r.Now = clock.Now()
+		}
+		return b.start(r.Now, r.Route), false, nil
 	}
-	if waited {
-		now = 0
-	}
-	return b.permitAt(now), waited, nil
+	return b.compete(ctx, r)
 }
 
-func (b *Bulkhead) permitAt(now clock.Instant) policy.Permit {
-	switch {
-	case !b.config.Load().isAdaptive():
-		return 0
-	case now == 0:
-		now = clock.Now()
-	}
-	return policy.Permit(now)
-}
-
-// take claims a slot if a call of this priority has room.
-func (b *Bulkhead) take(priority policy.Priority) bool {
-	room := b.reserve.room(b.limit.Load(), priority)
+// takeFixed claims a slot if a call of this priority has room.
+func (b *Bulkhead) takeFixed(cfg *Config, priority policy.Priority) bool {
+	room := b.reserve.room(int64(cfg.MaxConcurrent), priority)
 	for {
 		running := b.running.Load()
 		if running >= room {
@@ -183,29 +168,32 @@ func (b *Bulkhead) take(priority policy.Priority) bool {
 // needs its Latency and, if the call had a deadline, its Timeout.
 // Releasing more than was acquired panics.
 func (b *Bulkhead) Release(permit policy.Permit, result policy.Result) {
+	check.Made(&b.config, errNotMade)
+	b.usual.Judge(&result)
+	b.release(&overload.Client, permit, &result)
+}
+
+func (b *Bulkhead) release(set *overload.Settings, permit policy.Permit, result *policy.Result) {
 	if permit == streaming {
 		b.streams.Add(-1)
 		return
 	}
-	if permit >= onRoute {
-		b.releaseOnRoute(permit, result)
-		return
-	}
-	if check.Made(&b.config, errNotMade).isAdaptive() {
-		b.learn(clock.Instant(permit), result)
-	}
-	b.free()
-}
-
-func (b *Bulkhead) free() {
 	if b.running.Add(-1) < 0 {
 		b.running.Add(1)
 		panic("seawall: bulkhead: Release without Acquire; release each permit once")
 	}
+	var inFlight int64
+	if permit != 0 {
+		inFlight = b.lanes.get(route.Slot(permit)).running.Add(-1) + 1
+	}
 	// A waiter counts itself before it looks for room, so one of us sees the other.
-	if b.queued.Load() > 0 {
+	isNews := permit != 0 && b.isNews(permit, result)
+	if isNews || permit&hasSlot != 0 || b.queued.Load() > 0 {
 		b.mu.Lock()
-		defer b.mu.Unlock()
+		defer b.unlock()
+		if b.adaptive.free(permit); isNews {
+			b.learn(set, permit, result, inFlight)
+		}
 		b.admitWaiters()
 	}
 }

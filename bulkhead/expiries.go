@@ -13,6 +13,7 @@ type expiries struct {
 	waiters waiterHeap
 	timer   *time.Timer // Nil while nobody waits, so that it never outlives a synctest bubble.
 	firesAt clock.Instant
+	freeAt  clock.Instant // When time alone makes room under an adaptive limit.
 }
 
 func (e *expiries) add(w *waiter) { heap.Push(&e.waiters, w) }
@@ -30,26 +31,31 @@ func (e *expiries) remove(w *waiter) {
 // watchExpiries needs mu. A timer that will fire too soon is left to do so.
 func (b *Bulkhead) watchExpiries() {
 	e := &b.expiries
-	for len(e.waiters) > 0 && (e.timer == nil || e.waiters[0].until < e.firesAt) {
+	for len(e.waiters) > 0 {
 		first := e.waiters[0]
-		switch left := first.until.Sub(clock.Now()); {
-		case left <= 0:
-			b.tell(first, outOfPatience)
+		next := min(first.until, e.freeAt)
+		if e.timer != nil && next >= e.firesAt {
+			return
+		}
+		switch now := clock.Now(); {
+		case first.until <= now:
+			b.tell(first, gaveUp)
+			b.noteGaveUp()
 			continue
 		case e.timer == nil:
-			e.timer = time.AfterFunc(left, b.expire)
+			e.timer = time.AfterFunc(max(next.Sub(now), 1), b.expire)
 		default:
-			e.timer.Reset(left)
+			e.timer.Reset(max(next.Sub(now), 1))
 		}
-		e.firesAt = first.until
+		e.firesAt = next
 	}
 }
 
 func (b *Bulkhead) expire() {
 	b.mu.Lock()
-	defer b.mu.Unlock()
+	defer b.unlock()
 	b.expiries.firesAt = clock.Never
-	b.watchExpiries()
+	b.admitWaiters()
 }
 
 // A waiterHeap implements [heap.Interface].

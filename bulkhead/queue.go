@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -15,6 +18,11 @@ import (
 type queue [policy.Critical - policy.Background + 1]line
 
 func (q *queue) line(priority policy.Priority) *line { return &q[priority-policy.Background] }
+
+// hasAny reports whether a call of this priority would have to wait behind another.
+func (q *queue) hasAny(priority policy.Priority) bool {
+	return slices.ContainsFunc(q[priority-policy.Background:], func(l line) bool { return l.first != nil })
+}
 
 // A line is linked through its waiters, which spares each an allocation.
 type line struct{ first, last *waiter }
@@ -49,6 +57,10 @@ type waiter struct {
 	index         int // In Bulkhead.expiries.
 	told          chan struct{}
 	end           waitEnd
+	route         route.Slot
+	permit        policy.Permit
+	limit         int64 // When it came.
+	refusal       error
 }
 
 type waitEnd uint8
@@ -57,65 +69,41 @@ const (
 	stillWaiting waitEnd = iota
 	admitted
 	evicted
-	outOfPatience
-	callerLeft
+	gaveUp
 )
 
 // compete finds a slot when room is short.
-func (b *Bulkhead) compete(ctx context.Context, limit time.Duration) (waited bool, err error) {
+func (b *Bulkhead) compete(ctx context.Context, r steps.Request) (_ policy.Permit, waited bool, _ error) {
 	priority := policy.PriorityOf(ctx)
 	b.reserve.review(priority)
-	if b.queued.Load() == 0 && b.take(priority) {
-		return false, nil
-	}
-	cfg := b.config.Load()
-	maxQueue, patience, refusal := cfg.MaxQueue, min(limit, cfg.MaxWait), ErrFull
-	if cfg.isAdaptive() {
-		maxQueue, patience = b.review(cfg, priority, min(limit, clock.Left(ctx)))
-		if refusal = errOverloaded; b.queued.Load() == 0 && b.take(priority) {
-			return false, nil
+	if cfg := b.config.Load(); !cfg.isAdaptive() { // A refusal at once needs no lock.
+		if b.queued.Load() == 0 && b.takeFixed(cfg, priority) {
+			return 0, false, nil
+		}
+		if cfg.NoQueue && priority != policy.Critical {
+			return 0, false, ErrFull
 		}
 	}
-	if limit <= 0 || cfg.NoQueue {
-		return false, b.refuse(ctx, priority, limit, refusal)
+	w := &waiter{route: r.Route}
+	if waited = b.enqueue(w, priority, r.Wait, clock.Left(ctx)); waited {
+		select {
+		case <-w.told:
+		case <-ctx.Done():
+			b.leave(w)
+		}
 	}
-	start := clock.Now()
-	w := b.enqueue(priority, maxQueue, start.Add(patience))
-	if w == nil {
-		return false, b.refuse(ctx, priority, limit, refusal)
+	switch {
+	case waited && ctx.Err() != nil:
+		if w.end == admitted {
+			b.release(nil, w.permit, &policy.Result{Outcome: policy.Canceled})
+		}
+		return 0, true, orTooLate(ctx, check.Ended(ctx))
+	case w.end == admitted:
+		return w.permit, waited, nil
+	case priority == policy.Critical && r.Wait > 0:
+		b.reserve.grow(w.limit)
 	}
-	select {
-	case <-w.told:
-	case <-ctx.Done():
-		b.leave(w)
-	}
-	hasSlot := w.end == admitted
-	if ctx.Err() != nil {
-		return true, b.giveUp(ctx, cfg, start, hasSlot)
-	}
-	if hasSlot || w.end == outOfPatience && cfg.isAdaptive() && b.goAhead(cfg) {
-		return true, nil
-	}
-	return true, b.refuse(ctx, priority, limit, orTooLate(ctx, refusal))
-}
-
-// refuse keeps more room for critical calls, if it is one that could have waited.
-func (b *Bulkhead) refuse(ctx context.Context, priority policy.Priority, limit time.Duration, refusal error) error {
-	if priority == policy.Critical && limit > 0 && ctx.Err() == nil {
-		b.reserve.grow(b.limit.Load())
-	}
-	return refusal
-}
-
-// giveUp is for a caller whose context ended in the queue.
-func (b *Bulkhead) giveUp(ctx context.Context, cfg *Config, start clock.Instant, hasSlot bool) error {
-	if cfg.isAdaptive() && b.baseline.isServer.Load() {
-		b.noteHangUp(clock.Now().Sub(start))
-	}
-	if hasSlot {
-		b.free()
-	}
-	return orTooLate(ctx, check.Ended(ctx))
+	return 0, waited, orTooLate(ctx, w.refusal)
 }
 
 // orTooLate replaces err if the caller's time ran out for want of room, whichever timer fired first.
@@ -126,28 +114,67 @@ func orTooLate(ctx context.Context, err error) error {
 	return fmt.Errorf("%w: %w", ErrFull, cmp.Or(check.Ended(ctx), context.DeadlineExceeded))
 }
 
-// enqueue returns nil if the queue is full of calls that matter no less.
-func (b *Bulkhead) enqueue(priority policy.Priority, maxQueue int, until clock.Instant) *waiter {
+// enqueue reports whether w has to wait. If not, it is admitted or refused. It may
+// wait no longer than mayWait, and its context ends after left.
+func (b *Bulkhead) enqueue(w *waiter, priority policy.Priority, mayWait, left time.Duration) bool {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	if int(b.queued.Load()) >= maxQueue && !b.evictBelow(priority) {
-		return nil
+	defer b.unlock()
+	cfg, a, now := b.config.Load(), &b.adaptive, clock.Now()
+	b.review(now)
+	if a.askedAt = now; !b.queue.hasAny(priority) && b.take(w, priority) {
+		w.end = admitted
+		return false
 	}
-	w := &waiter{until: until, told: make(chan struct{})}
+	maxQueue, maxWait := cfg.MaxQueue, cfg.MaxWait
+	if w.limit, w.refusal = int64(cfg.MaxConcurrent), ErrFull; a.limit != nil {
+		maxQueue, maxWait = b.terms(priority, min(mayWait, left))
+		maxQueue, maxWait = cmp.Or(cfg.MaxQueue, maxQueue), cmp.Or(cfg.MaxWait, maxWait)
+		w.limit, w.refusal = a.window(), &overloadError{a.window(), a.limit.Reason}
+		a.limit.Want(seconds(now))
+	}
+	if mayWait <= 0 || cfg.NoQueue {
+		return false
+	}
+	if int(b.queued.Load()) >= maxQueue {
+		if a.refusedAt = now; !b.evictBelow(priority) {
+			return false
+		}
+	}
+	w.until, w.told = now.Add(min(mayWait, maxWait)), make(chan struct{})
 	b.queue.line(priority).join(w)
 	b.expiries.add(w)
 	b.queued.Add(1)
-	b.applyLimit()
-	b.watchExpiries()
-	return w
+	b.admitWaiters()
+	return true
+}
+
+// take gives w its permit if there is room. It needs mu.
+func (b *Bulkhead) take(w *waiter, priority policy.Priority) bool {
+	cfg, a := b.config.Load(), &b.adaptive
+	if !cfg.isAdaptive() {
+		return b.takeFixed(cfg, priority)
+	}
+	now := clock.Now()
+	if a.limit == nil {
+		w.permit = b.start(now, w.route)
+		return true
+	}
+	if at := a.freeAt(b.reserve.room(a.window(), priority), now); at > now {
+		b.expiries.freeAt = at
+		return false
+	}
+	w.permit = b.start(now, w.route) | hasSlot
+	a.slots = append(a.slots, startOf(w.permit))
+	return true
 }
 
 // leave gives up a place, unless the wait has ended.
 func (b *Bulkhead) leave(w *waiter) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
+	defer b.unlock()
 	if w.end == stillWaiting {
-		b.tell(w, callerLeft)
+		b.tell(w, gaveUp)
+		b.noteGaveUp()
 	}
 }
 
@@ -163,14 +190,17 @@ func (b *Bulkhead) evictBelow(priority policy.Priority) bool {
 
 // admitWaiters needs mu.
 func (b *Bulkhead) admitWaiters() {
+	b.expiries.freeAt = clock.Never
+	defer b.watchExpiries()
 	for priority := policy.Critical; priority >= policy.Background; priority-- {
 		for line := b.queue.line(priority); line.first != nil; {
-			if !b.take(priority) {
+			if !b.take(line.first, priority) {
 				return
 			}
 			b.tell(line.first, admitted)
 		}
 	}
+	b.adaptive.gaveUp = 0
 }
 
 func (b *Bulkhead) tell(w *waiter, end waitEnd) {

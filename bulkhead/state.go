@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -13,8 +14,8 @@ type State uint8
 // The states.
 const (
 	Unlimited State = iota // It has no limit, and only measures.
-	Watching               // It has a limit, and watches what that does to latency. Calls over it wait.
-	Shedding               // The overload lasts. Most calls over the limit are refused at once.
+	Watching               // It has a limit. Calls over it wait.
+	Shedding               // Calls have waited too long. Most calls over the limit are refused at once.
 )
 
 // String returns a lower-case name that is fit for a metric's label.
@@ -22,24 +23,26 @@ func (s State) String() string {
 	return [...]string{"unlimited", "watching", "shedding"}[min(s, Shedding)]
 }
 
-const (
-	reasonRising     = "latency kept rising"
-	reasonProcessors = "requests waited for a processor"
-	reasonTimeouts   = "attempts kept timing out"
-)
-
 // enter needs mu, and leaves its event for unlock.
 func (b *Bulkhead) enter(state State, reason string) {
-	b.limiter.state, b.limiter.reason = state, reason
-	b.noteRouteState()
-	if state == Unlimited {
-		b.detector.trend, b.detector.calls = trend{}, 0
-		b.baseline.patience.Store(0)
+	a := &b.adaptive
+	if a.state, a.reason, b.changed = state, reason, true; a.sparesRoutes {
+		a.reason = "on some routes, " + reason
 	}
-	b.changed = true
-	b.outbox.Put(policy.Event{
-		Kind: policy.EventUnlimited + policy.EventKind(state), Reason: b.describe(reason), Baseline: b.baseline.mean.Get(), Target: b.baseline.target(),
-	})
+	event := policy.Event{Kind: policy.EventUnlimited + policy.EventKind(state), Reason: a.reason}
+	event.Baseline, event.Target = a.latencies()
+	b.outbox.Put(event)
+}
+
+// latencies are those of the limit, or else of the route that answered last.
+func (a *adaptive) latencies() (baseline, target time.Duration) {
+	switch {
+	case a.limit != nil:
+		return duration(a.limit.Baseline), duration(a.limit.Target)
+	case a.latest != nil && a.latest.watch.Baseline() > 0:
+		return duration(a.latest.watch.Baseline()), duration(a.latest.watch.Target(a.latest.set))
+	}
+	return 0, 0
 }
 
 func (b *Bulkhead) unlock() {
@@ -71,20 +74,18 @@ type Snapshot struct {
 // Snapshot returns the present state.
 func (b *Bulkhead) Snapshot() Snapshot {
 	check.Made(&b.config, errNotMade)
-	return b.addRoutes(b.snapshot())
-}
-
-func (b *Bulkhead) snapshot() Snapshot {
 	b.mu.Lock()
 	defer b.unlock()
-	b.liftIfStale()
+	b.review(clock.Now())
 	s := Snapshot{Config: *b.config.Load(), InFlight: int(b.running.Load() + b.streams.Load()), Queued: int(b.queued.Load())}
 	s.Config.Observer = nil // So that snapshots can be compared.
-	if limit := b.limit.Load(); limit != unlimited {
-		s.Limit = int(max(limit, 1))
+	a := &b.adaptive
+	if s.Limit = s.Config.MaxConcurrent; a.limit != nil {
+		s.Limit = int(a.window())
 	}
-	if mean := b.baseline.mean.Get(); s.Config.isAdaptive() && mean > 0 {
-		s.State, s.Reason, s.Baseline, s.Target = b.limiter.state, b.describe(b.limiter.reason), mean, b.baseline.target()
+	if s.Config.isAdaptive() {
+		s.State, s.Reason = a.state, a.reason
+		s.Baseline, s.Target = a.latencies()
 	}
 	return s
 }

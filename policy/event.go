@@ -12,7 +12,7 @@ import (
 //
 // ctx is the caller's context for an event about one call, and
 // [context.Background] for a change of state. A call that succeeds at its first
-// attempt makes no event.
+// attempt, with no wait, makes no event.
 type Observer func(ctx context.Context, event Event)
 
 // An Event is something that a policy did. Its Kind says which fields are set.
@@ -56,18 +56,19 @@ const (
 	EventWatching                    // It began to limit attempts, for Reason.
 	EventShedding                    // It began to refuse calls at once, for Reason.
 	EventMember                      // Member, of a replica.Set, has a new state, whose name is in Reason.
+	EventWait                        // Attempt waited for Delay, because of the policy that Refusal names.
 )
 
 var eventNames = [...]string{
 	"retry", "hedge", "refusal", "failure", "fallback", "panic",
 	"opened", "half_opened", "closed", "disabled", "enabled", "updated",
-	"unlimited", "watching", "shedding", "member",
+	"unlimited", "watching", "shedding", "member", "wait",
 }
 
 // String returns a lower-case name that is fit for a metric's label.
 func (k EventKind) String() string { return nameOf(eventNames[:], k) }
 
-// A Refusal names the policy that refused an attempt.
+// A Refusal names the policy that refused or delayed an attempt.
 type Refusal uint8
 
 // The refusals, in the order that an attempt meets them.
@@ -79,9 +80,10 @@ const (
 	ByGate
 	ByRateLimit
 	ByBulkhead
+	ByPace // The pace of calls that wait; see [WithWaiting]. It only delays.
 )
 
-var refusalNames = [...]string{"none", "kill_switch", "budget", "breaker", "gate", "rate_limit", "bulkhead"}
+var refusalNames = [...]string{"none", "kill_switch", "budget", "breaker", "gate", "rate_limit", "bulkhead", "pace"}
 
 // String returns a lower-case name that is fit for a metric's label.
 func (r Refusal) String() string { return nameOf(refusalNames[:], r) }

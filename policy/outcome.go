@@ -55,8 +55,9 @@ type Result struct {
 	// had begun well. Outcome is then how that work ended, and Latency how long it
 	// took to begin.
 	Answered bool
-	// Overdue is set for a request that this process serves, if it was answered after
-	// its caller had left, or was cancelled or timed out after longer than its route usually takes.
+	// Overdue is set if the caller's own deadline ended the attempt, long after an
+	// answer was due. The policies then count it as a timeout. On a server, it is
+	// also set for a caller who hung up that late.
 	Overdue bool
 	// RetryAfter reports the mark of that name.
 	RetryAfter time.Duration
@@ -67,8 +68,8 @@ type Result struct {
 	// Timeout is how long its deadline, whoever set that, would have let it run.
 	// Zero means no limit.
 	Timeout time.Duration
-
-	_ [8]byte // At 40 bytes its copies overlap, which stalls the processor in every call.
+	// Lasted is how long an Answered attempt had run when its work failed.
+	Lasted time.Duration
 }
 
 // Retryable reports whether another attempt could help and is allowed.

@@ -10,8 +10,8 @@ import (
 )
 
 // next pays for a retry and sets the wait before it, or returns the reason to stop.
-// A retry that the budget denies still takes its backoff, so that a loop fails no
-// faster than with plain retries.
+// A retry that the budget denies takes its longest backoff and asks again, so that
+// a loop loses no more to a short outage than with plain retries.
 func (r *Retrier) next(ctx context.Context, s *steps.Schedule, f steps.Failure) error {
 	cfg := r.settings.Load()
 	s.Held, f.Attempts = 0, f.Attempts+s.Denied
@@ -33,6 +33,7 @@ func (r *Retrier) next(ctx context.Context, s *steps.Schedule, f steps.Failure) 
 				return ErrBudget
 			}
 		}
+		s.Wait = max(s.Wait, min(cfg.longestWait(f.Attempts), f.Left/2))
 		if !clock.Sleep(ctx, s.Wait) {
 			return check.Ended(ctx)
 		}

@@ -57,8 +57,8 @@ type Config struct {
 // which may reach Burst, plus one for each call that has failed and is still in
 // progress. A success repays Ratio, and each minute repays one.
 //
-// A retry that the budget denies still takes its wait and uses up an attempt, and
-// the next one asks again.
+// A retry that the budget denies takes its longest wait, and asks again. Denied
+// again, it uses up an attempt.
 type Budget struct {
 	// Burst is how many retries may be owed. The default is 20, or MaxAttempts if that is more.
 	Burst int

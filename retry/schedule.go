@@ -43,10 +43,7 @@ func plan(s *steps.Schedule, cfg *settings, luck *jitter.Source, f steps.Failure
 // backoffOf returns the wait before a retry, counted from 1, or a negative one for stop.
 func backoffOf(s *steps.Schedule, cfg *Config, luck *jitter.Source, retry int) time.Duration {
 	if cfg.Backoff == nil {
-		if doublings := retry - 1; cfg.BaseDelay <= cfg.MaxDelay>>doublings {
-			return luck.Below(cfg.BaseDelay << doublings)
-		}
-		return luck.Below(cfg.MaxDelay)
+		return luck.Below(cfg.longestWait(retry))
 	}
 	if s.Backoff == nil {
 		if s.Backoff = cfg.Backoff(); s.Backoff == nil {
@@ -59,4 +56,12 @@ func backoffOf(s *steps.Schedule, cfg *Config, luck *jitter.Source, retry int) t
 		return cfg.MaxDelay - luck.Below(cfg.MaxDelay/2)
 	}
 	return wait
+}
+
+// longestWait bounds the wait before a retry, counted from 1. It is zero beside a Backoff.
+func (c *Config) longestWait(retry int) time.Duration {
+	if doublings := retry - 1; c.BaseDelay <= c.MaxDelay>>doublings {
+		return c.BaseDelay << doublings
+	}
+	return c.MaxDelay
 }

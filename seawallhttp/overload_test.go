@@ -137,7 +137,7 @@ func TestOverloadedRouteIsLimitedAloneBesideQuickOnes(t *testing.T) {
 
 			state := p.Snapshot().Bulkhead
 			assert.Equal(t, bulkhead.Shedding, state.State)
-			assert.Contains(t, state.Reason, "on one route")
+			assert.Contains(t, state.Reason, "on some routes")
 			assert.Equal(t, 100, crowd{50, time.Second, orders}.call(5*time.Second))
 			others.Wait()
 			state = p.Snapshot().Bulkhead

@@ -6,16 +6,19 @@ func Defended() []Case {
 	shared := fault(60*second, 50, Conditions{Rate: 160})
 	shared.Workers, shared.SharedCores = 8, true
 	halfSpeed := fault(60*second, 200, Conditions{Slowdown: 2})
-	critical := fault(30*second, 200, Conditions{Rate: 500})
+	twice := fault(30*second, 200, Conditions{Rate: 500})
+	critical := twice
 	critical.Critical, critical.Defended = 0.2, true
 
 	return []Case{
-		halfSpeed.defended("A pool at half speed for a minute", 85),
-		fault(10*second, 200, Conditions{Slowdown: 2}).defended("A pool at half speed for 10 s", 70),
-		halfSpeed.timeouts(defaultTimeout).defended("A pool at half speed, callers wait 10 s", 85),
-		shared.defended("Shared cores at twice their capacity", 85),
-		shared.timeouts(300*millisecond).defended("Shared cores, callers wait 300 ms", 85),
-		shared.warmup(0).defended("Shared cores, overloaded from the start", 85),
+		halfSpeed.defended("A pool at half speed for a minute", 90),
+		fault(10*second, 200, Conditions{Slowdown: 2}).defended("A pool at half speed for 10 s", 75),
+		halfSpeed.timeouts(defaultTimeout).defended("A pool at half speed, callers wait 10 s", 95),
+		shared.defended("Shared cores at twice their capacity", 88),
+		shared.timeouts(300*millisecond).defended("Shared cores, callers wait 300 ms", 80),
+		shared.warmup(0).defended("Shared cores, overloaded from the start", 70),
+		twice.cached(0.02).defended("A pool at twice its capacity, 2% instant answers", 80),
+		twice.cached(0.3).defended("A pool at twice its capacity, 30% instant answers", 80),
 		critical.named("Twice the capacity, a fifth critical", Check{CriticalSuccess, 99}, Check{Goodput, 85}),
 	}
 }

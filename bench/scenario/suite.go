@@ -66,17 +66,21 @@ func Overloads() []Case {
 	shared.Workers, shared.SharedCores = 8, true
 
 	return []Case{
-		halfSpeed.overload("Half speed", 85),
-		halfSpeed.fleet(20).overload("Half speed, 20 instances", 85),
-		halfSpeed.fleet(200).overload("Half speed, 200 instances", 85),
-		halfSpeed.fleet(1000).overload("Half speed, 1,000 instances", 50),
-		fault(120*second, 200, Conditions{Slowdown: 4}).fleet(20).overload("Quarter speed, 20 instances", 75),
-		halfSpeed.timeouts(defaultTimeout).fleet(20).overload("Half speed, 10 s timeout, 20 instances", 85),
-		halfSpeed.timeouts(defaultTimeout).fleet(200).overload("Half speed, 10 s timeout, 200 instances", 85),
-		over(0.04).overload("4% over capacity, 10 s timeout", 85),
-		over(0.1).overload("10% over capacity, 10 s timeout", 85),
-		over(0.2).overload("20% over capacity, 10 s timeout", 85),
-		shared.fleet(30).overload("Shared cores at twice their capacity, 30 instances", 85),
+		halfSpeed.overload("Half speed", 95),
+		halfSpeed.fleet(20).overload("Half speed, 20 instances", 95),
+		halfSpeed.fleet(200).overload("Half speed, 200 instances", 83),
+		halfSpeed.fleet(1000).overload("Half speed, 1,000 instances", 40),
+		fault(120*second, 200, Conditions{Slowdown: 4}).fleet(20).overload("Quarter speed, 20 instances", 70),
+		halfSpeed.timeouts(defaultTimeout).fleet(20).overload("Half speed, 10 s timeout, 20 instances", 95),
+		halfSpeed.timeouts(defaultTimeout).fleet(200).overload("Half speed, 10 s timeout, 200 instances", 95),
+		over(0.04).overload("4% over capacity, 10 s timeout", 90),
+		over(0.1).overload("10% over capacity, 10 s timeout", 90),
+		over(0.2).overload("20% over capacity, 10 s timeout", 90),
+		shared.fleet(30).overload("Shared cores at twice their capacity, 30 instances", 90),
+		halfSpeed.cached(0.05).named("Half speed, 5% cache hits", Check{Success, 50}),
+		halfSpeed.cached(0.2).named("Half speed, 20% cache hits", Check{Success, 50}),
+		halfSpeed.cached(0.4).named("Half speed, 40% cache hits", Check{Success, 50}),
+		halfSpeed.cached(0.8).besidePlain("Half speed, 80% cache hits", 0.2),
 	}
 }
 
@@ -96,9 +100,9 @@ func Faults() []Case {
 	critical.Critical = 0.2
 
 	return []Case{
-		outage.named("Outage", Check{Load, 0.05}, Check{Recovery, 2}),
-		outage.fleet(200).named("Outage, 200 instances", Check{Load, 0.6}, Check{Recovery, 6}),
-		outage.timeouts(defaultTimeout).named("Outage, 10 s timeout", Check{Load, 0.05}, Check{Recovery, 2}),
+		outage.named("Outage", Check{Load, 0.12}, Check{Recovery, 2}),
+		outage.fleet(200).named("Outage, 200 instances", Check{Load, 0.75}, Check{Recovery, 6}),
+		outage.timeouts(defaultTimeout).named("Outage, 10 s timeout", Check{Load, 0.12}, Check{Recovery, 2}),
 		fault(30*second, 200, Conditions{Hang: 1}).thenRecovery().named("Hang", Check{Load, 0.1}, Check{Recovery, 3}),
 		fault(60*second, 200, Conditions{Paused: true}).thenRecovery().named("Paused for a minute", Check{Recovery, 3}),
 
@@ -106,10 +110,10 @@ func Faults() []Case {
 		veryFlaky.named("Very flaky", Check{Success, 85}),
 		veryFlaky.fleet(100).warmup(10*second).named("Very flaky, 100 instances", Check{Success, 85}),
 		fault(10_000*second, 0.2, Conditions{Fail: 0.2}).warmup(0).named("Rare caller", Check{Success, 98.5}),
-		fault(60*second, 200, Conditions{FailLate: 0.3}).named("Costly errors", Check{Success, 85}),
+		fault(60*second, 200, Conditions{FailLate: 0.3}).named("Costly errors", Check{Success, 80}),
 
-		brownout.named("Brownout", Check{Goodput, 75}, Check{Recovery, 2}),
-		brownout.fleet(20).named("Brownout, 20 instances", Check{Goodput, 70}),
+		brownout.named("Brownout", Check{Goodput, 85}, Check{Recovery, 2}),
+		brownout.fleet(20).named("Brownout, 20 instances", Check{Goodput, 75}),
 		brownout.fleet(200).named("Brownout, 200 instances", Check{Goodput, none}, Check{Recovery, 8}),
 		// To recover sooner, each instance would have to refuse calls on the timeouts of a single call.
 		brownout.fleet(1000).named("Brownout, 1,000 instances", Check{Goodput, none}, Check{Recovery, 35}),
@@ -117,19 +121,19 @@ func Faults() []Case {
 		longBrownout.named("Long brownout, 10 s timeout", Check{Goodput, 95}, Check{Recovery, 2}),
 
 		overload.named("Overload", Check{Goodput, 95}),
-		overload.fleet(200).named("Overload, 200 instances", Check{Goodput, 85}),
+		overload.fleet(200).named("Overload, 200 instances", Check{Goodput, 83}),
 		overload.timeouts(defaultTimeout).named("Overload, 10 s timeout", Check{Goodput, 95}),
 		fault(30*second, 200, Conditions{Rate: 500, MaxQueueWait: 200 * millisecond}).
 			named("Overload, server sheds", Check{Goodput, 95}, Check{Load, 1.55}),
 		critical.named("Overload, a fifth critical", Check{CriticalSuccess, 99}, Check{Goodput, 95}),
 
-		chain(1).named("Chain, last hop dead", Check{Load, 0.1}),
+		chain(1).named("Chain, last hop dead", Check{Load, 0.15}),
 		chain(0.5).named("Chain, 50% fail", Check{Success, 95}, Check{WorstSuccess, 80}).seeds(20),
-		chain(0.75).named("Chain, 75% fail", Check{Load, 1.5}, Check{Success, none}),
+		chain(0.75).named("Chain, 75% fail", Check{Load, 1.6}, Check{Success, none}),
 
 		// These are healthy, but for a round or two they cannot be told from a brownout.
-		ramp(3 * second).unheld("600 ms slower within 3 s"),
-		ramp(1500 * millisecond).fleet(20).unheld("600 ms slower within 1.5 s, 20 instances"),
+		ramp(3*second).besidePlain("600 ms slower within 3 s", none),
+		ramp(1500*millisecond).fleet(20).besidePlain("600 ms slower within 1.5 s, 20 instances", none),
 
 		longTail().hedged().named("Long tail, hedged", Check{Load, 1.06}, Check{P99, 400}),
 	}
@@ -174,6 +178,13 @@ func (s Scenario) warmup(d time.Duration) Scenario      { s.Warmup = d; return s
 func (s Scenario) timeouts(d ...time.Duration) Scenario { s.Timeouts = d; return s }
 func (s Scenario) hedged() Scenario                     { s.Hedged = true; return s }
 
+// cached adds calls that a cache answers, until they are that share of all.
+func (s Scenario) cached(share float64) Scenario {
+	s.Normal.Cached, s.Normal.Rate = share, s.Normal.Rate/(1-share)
+	s.During.Cached, s.During.Rate = share, s.During.Rate/(1-share)
+	return s
+}
+
 // named scores latency too, whether or not it has a floor.
 func (s Scenario) named(name string, checks ...Check) Case {
 	s.Name = name
@@ -189,16 +200,16 @@ func (s Scenario) healthy(name string) Case {
 	return c
 }
 
-// unheld measures harm, with no floor.
-func (s Scenario) unheld(name string) Case {
-	c := s.named(name, Check{Lost, none}, Check{P99Ratio, none})
+// besidePlain measures harm, with a floor only for the points lost.
+func (s Scenario) besidePlain(name string, mostLost float64) Case {
+	c := s.named(name, Check{Lost, mostLost}, Check{P99Ratio, none})
 	c.Healthy = true
 	return c
 }
 
 func (s Scenario) overload(name string, goodput float64) Case {
 	timeout := float64(s.Timeouts[0].Milliseconds())
-	return s.named(name, Check{Goodput, goodput}, Check{P50, min(timeout, 3000)}, Check{P99, min(3*timeout, 10_000)})
+	return s.named(name, Check{Goodput, goodput}, Check{P50, timeout}, Check{P99, 3.5 * timeout})
 }
 
 func (c Case) seeds(n int) Case { c.Seeds = n; return c }

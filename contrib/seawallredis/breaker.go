@@ -89,7 +89,7 @@ func (s *sharedBreaker) ask() *request {
 	report := breakerReport{
 		header:  header{ID: s.fleet.id, Lapse: window.Milliseconds()},
 		Version: s.version, Calling: calls != s.calls, Evidence: steps.Of(b).Evidence(), Alarming: alarming,
-		Recovered: s.held && own.State == breaker.Closed, MayProbe: !s.probing,
+		Recovered: s.held && steps.Of(b).IsClosed(), MayProbe: !s.probing,
 		Interval: config.Interval.Milliseconds(),
 	}
 	report.FirstWait, report.MostWait, report.Probers = probeSchedule(own.Config)
@@ -118,7 +118,7 @@ func (s *sharedBreaker) follow(fleet breakerAnswer) {
 		s.version, s.open = fleet.Version, fleet.State == "open"
 		s.held, s.turn, s.probing, s.evidence = false, 0, false, 0
 	}
-	if !s.open || s.held && s.breaker.State() == breaker.Closed {
+	if !s.open || s.held && steps.Of(s.breaker).IsClosed() {
 		return // A probe has just succeeded, which the next report will say.
 	}
 
@@ -130,12 +130,12 @@ func (s *sharedBreaker) follow(fleet breakerAnswer) {
 	case fleet.Turn > s.turn:
 		s.turn, s.probing, s.held = fleet.Turn, true, true
 		if s.breaker.State() != breaker.HalfOpen {
-			steps.Of(s.breaker).Follow(0, reason)
+			s.breaker.OpenFor(0, reason)
 		}
 	case s.probing:
 	case hold > 0 || !s.held:
 		s.held = true
-		steps.Of(s.breaker).Follow(max(hold, 0), reason)
+		s.breaker.OpenFor(max(hold, 0), reason)
 	}
 }
 

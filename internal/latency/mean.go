@@ -28,13 +28,3 @@ func (m *Mean) Add(sample time.Duration, memory int64) {
 	mean := m.nanos.Load()
 	m.nanos.Store(mean + (int64(sample)-mean)/min(n, memory))
 }
-
-// Settle is Add for an average that must not follow a rise in its first moments.
-// From its first few samples on, it is over about the last least samples or more.
-func (m *Mean) Settle(sample time.Duration, least, memory int64) {
-	const few = 16
-	if n := m.samples.Load(); n >= few && n < least {
-		m.samples.Store(least)
-	}
-	m.Add(sample, memory)
-}

@@ -15,7 +15,8 @@ type Result struct {
 	// Load is the attempts that reached the server during the fault, for each call.
 	Load float64
 	// Goodput is the successes that ended during the fault, as a percentage of
-	// what the server could do then, or of the calls if those were fewer.
+	// what the server could do then, or of the calls if those were fewer. It leaves
+	// out cache hits.
 	Goodput float64
 	// Throughput is those successes, for each second.
 	Throughput float64
@@ -67,7 +68,7 @@ func measure(s *Scenario, calls []userCall, attempts []time.Duration) Result {
 		if s.inFault(call.start) {
 			latencies = append(latencies, call.end-call.start)
 		}
-		if s.inFault(call.end) {
+		if s.inFault(call.end) && !call.cached {
 			answers++
 		}
 	}
@@ -85,7 +86,7 @@ func measure(s *Scenario, calls []userCall, attempts []time.Duration) Result {
 		Success:         all.percent(),
 		CriticalSuccess: critical.percent(),
 		Load:            load / all.calls,
-		Goodput:         100 * answers / min(all.calls, s.Capacity(&s.During)*s.Fault.Seconds()),
+		Goodput:         100 * answers / min(all.calls*(1-s.During.Cached), s.Capacity(&s.During)*s.Fault.Seconds()),
 		Throughput:      answers / s.Fault.Seconds(),
 		Recovery:        recovery(seconds[s.faultEnd()/time.Second:]),
 		P50:             milliseconds(latencies, 0.5),

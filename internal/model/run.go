@@ -54,9 +54,9 @@ type run struct {
 }
 
 type userCall struct {
-	start, end           time.Duration
-	instance             int
-	critical, poison, ok bool
+	start, end                   time.Duration
+	instance                     int
+	critical, poison, cached, ok bool
 }
 
 func (r *run) call(id Call, call *userCall) {
@@ -70,7 +70,7 @@ func (r *run) call(id Call, call *userCall) {
 		defer cancel()
 	}
 	call.ok = r.clients[call.instance](ctx, id) == nil
-	_, call.poison = r.scenario.nature(r.seed, id, call.start)
+	_, call.poison, call.cached = r.scenario.nature(r.seed, id, call.start)
 	call.end = time.Since(r.start)
 }
 

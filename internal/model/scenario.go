@@ -79,6 +79,8 @@ type Conditions struct {
 	// Heavy is the share of calls of a second kind, whose every attempt takes
 	// HeavyTimes the service time.
 	Heavy, HeavyTimes float64
+	// Cached is the share of calls that are answered in 1 ms, without a worker.
+	Cached float64
 	// MaxQueueWait makes the server fail an attempt that would wait longer.
 	MaxQueueWait time.Duration
 	// Paused stops the clients' process: no call starts and none returns.

@@ -16,6 +16,7 @@ var errServer = errors.New("the server failed")
 
 const (
 	errorLatency = 10 * time.Millisecond
+	cacheLatency = time.Millisecond
 	never        = time.Duration(math.MaxInt64)
 )
 
@@ -76,7 +77,7 @@ func (s *server) admit(call Call, luck *rand.Rand) (work, latency time.Duration,
 	defer s.mu.Unlock()
 	now := time.Since(s.start)
 	s.arrivals = append(s.arrivals, now)
-	heavy, poison := s.scenario.nature(s.seed, call, now)
+	heavy, poison, cached := s.scenario.nature(s.seed, call, now)
 	fail, failLate, hang, late := luck.Float64(), luck.Float64(), luck.Float64(), luck.Float64()
 
 	c, begin := s.scenario.at(now), now
@@ -85,6 +86,8 @@ func (s *server) admit(call Call, luck *rand.Rand) (work, latency time.Duration,
 		begin = max(now, s.freeAt[0])
 	}
 	switch {
+	case cached:
+		return 0, cacheLatency, nil
 	case fail < c.Fail, poison, c.MaxQueueWait > 0 && begin-now > c.MaxQueueWait:
 		return 0, errorLatency, errServer
 	case hang < c.Hang:
@@ -120,9 +123,9 @@ func (s *server) admit(call Call, luck *rand.Rand) (work, latency time.Duration,
 }
 
 // nature returns what holds for all of a call's attempts.
-func (s *Scenario) nature(seed uint64, call Call, now time.Duration) (heavy, poison bool) {
+func (s *Scenario) nature(seed uint64, call Call, now time.Duration) (heavy, poison, cached bool) {
 	luck, c := luckOf(seed, call, 0), s.at(now)
-	return luck.Float64() < c.Heavy, luck.Float64() < c.Poison
+	return luck.Float64() < c.Heavy, luck.Float64() < c.Poison, luck.Float64() < c.Cached
 }
 
 // luck returns the random numbers of one attempt, or of the call for attempt 0.

@@ -1,92 +1,100 @@
-// Package route learns how long each of a server's routes usually takes. That
-// tells a caller who left because the server is slow from one who came to a slow
-// route with too little time.
+// Package route tells the kinds of call through a Pipeline apart, in bounded memory.
 package route
 
 import (
-	"strings"
 	"sync/atomic"
-	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/latency"
 )
 
-// Slots is how many routes are told apart. Others share them by hash, so callers
-// cannot make a Table grow.
-const Slots = 512
+// An ID is the hash of a route's name. Zero is no name.
+type ID uint32
 
-// A Slot stands for a route, and is less than Slots.
-type Slot uint16
+const longestName = 200
 
-const (
-	longestName = 200
-
-	memory, leastMemory = time.Minute, 32
-	firstMemory         = 20 * time.Second
-	// Closer samples are passed over, so that a busy server's cores share no writes.
-	leastGap       = time.Millisecond
-	schedulerNoise = 5 * time.Millisecond
-)
-
-// A Table holds a server's routes. The zero value is ready to use, and small until then.
-type Table struct{ routes atomic.Pointer[[Slots]Route] }
-
-// Get returns the Route in a slot.
-func (t *Table) Get(slot Slot) *Route {
-	if t.routes.Load() == nil {
-		t.routes.CompareAndSwap(nil, new([Slots]Route))
-	}
-	return &t.routes.Load()[slot]
-}
-
-// SlotOf returns the Slot of a path or a method's name. Segments that look like
-// identifiers are left out, so that /users/7 and /users/8 are one route.
-func SlotOf(name string) Slot {
+// IDOf leaves out the parts of a name that look like identifiers, so that /users/7
+// and /users/8 are one route.
+func IDOf(name string) ID {
 	// This is FNV-1a. With no seed, the same routes share a slot in every run of a test.
-	hash := uint32(2166136261)
-	for segment := range strings.SplitSeq(name[:min(len(name), longestName)], "/") {
-		with, digits := hash, 0
-		for _, c := range []byte(segment) {
-			if with = (with ^ uint32(c)) * 16777619; '0' <= c && c <= '9' {
+	const basis, prime, manyDigits = 2166136261, 16777619, 3
+	name = name[:min(len(name), longestName)]
+	hash := uint32(basis)
+	for end := 0; end < len(name); end++ {
+		start, with, digits := end, hash, 0
+		for ; end < len(name) && name[end] != '/'; end++ {
+			if with = (with ^ uint32(name[end])) * prime; name[end]-'0' <= 9 {
 				digits++
 			}
 		}
-		if digits < min(len(segment), 3) {
+		if digits < min(end-start, manyDigits) {
 			hash = with
 		}
 	}
-	return Slot((hash ^ hash>>16) % Slots)
+	return ID(hash ^ hash>>16)
 }
 
-// A Route is safe for concurrent use.
-type Route struct {
-	usual    latency.Mean
-	sampleAt atomic.Int64
+// A Slot stands for a route that a Table knows, or is Other.
+type Slot uint8
+
+const (
+	// Other is every call with no name, or whose name the Table does not know.
+	Other Slot = 0
+	// Slots is how many there are.
+	Slots = 256
+)
+
+// A Table gives each slot to the name that asks for it most often, so names that
+// are each used once cannot push out the real routes. The zero Table is ready to
+// use, and small until it meets a name.
+type Table struct {
+	other latency.Usual
+	named atomic.Pointer[[Slots]entry]
 }
 
-// Usual returns how long a request takes, or zero if none has ended.
-func (r *Route) Usual() time.Duration { return r.usual.Get() }
-
-// IsOverdue reports whether a request that has taken so long should have ended by now.
-func (r *Route) IsOverdue(took time.Duration) bool {
-	usual := r.Usual()
-	return usual > 0 && took > usual+usual/4+schedulerNoise
+type entry struct {
+	holder atomic.Uint64 // An ID, and below it its votes.
+	usual  latency.Usual
 }
 
-// Record takes in a request that ended after took. Unanswered ones weigh only by
-// the time that they go on for, or a flood of them would soon pass for normal.
-func (r *Route) Record(end clock.Instant, took time.Duration, answered bool) {
-	usual, since := r.Usual(), end.Sub(clock.Instant(r.sampleAt.Load())).Abs()
-	switch {
-	case usual == 0:
-		r.usual.Add(took, 1)
-	case since < leastGap:
-		return
-	case answered:
-		r.usual.Settle(took, int64(firstMemory/max(since, took)), max(leastMemory, int64(memory/since)))
-	case took > usual: // It would have taken longer still.
-		r.usual.Set(usual + (took-usual)/(memory/min(since, took, memory)))
+// A call of the holder is a vote for it, and any other takes one away. The first
+// holder is known at once, and a later one when it has knownFrom votes.
+const knownFrom, mostVotes = 4, 32
+
+// Find counts a call of a route, and returns its Slot.
+func (t *Table) Find(id ID) Slot {
+	if id == 0 {
+		return Other
 	}
-	r.sampleAt.Store(int64(end))
+	if t.named.Load() == nil {
+		t.named.CompareAndSwap(nil, new([Slots]entry))
+	}
+	slot := Slot(1 + id%(Slots-1))
+	holder := &t.named.Load()[slot].holder
+	old := holder.Load()
+	next, votes := old, uint32(old)
+	switch own := uint64(id) << 32; {
+	case old == 0:
+		next = own | knownFrom
+	case ID(old>>32) == id:
+		next = own | uint64(min(votes+1, mostVotes))
+	case votes > 1:
+		next--
+	default:
+		next = own | 1
+	}
+	if next != old { // A busy route has all its votes, and writes nothing.
+		holder.Store(next)
+	}
+	if ID(next>>32) != id || uint32(next) < knownFrom {
+		return Other
+	}
+	return slot
+}
+
+// Usual returns the latency of a Slot that Find returned.
+func (t *Table) Usual(slot Slot) *latency.Usual {
+	if slot == Other {
+		return &t.other
+	}
+	return &t.named.Load()[slot].usual
 }

@@ -37,20 +37,18 @@ type Waker interface{ Wake() }
 // Breaker is the steps of a *breaker.Breaker.
 type Breaker interface {
 	Gate
-	// Refusal returns the error that an open breaker has for r, and counts nothing.
+	// Refusal returns the error that an open breaker has for a route, and counts nothing.
 	// It is asked before the wait for a retry, and again after a wait for admission.
-	Refusal(ctx context.Context, r Request) error
-	// Usual returns how long an answer takes, or zero if there was none.
-	Usual() time.Duration
-	// IsClosed reports whether the breaker is closed, as it must be for a hedge.
+	Refusal(slot route.Slot) error
+	// IsClosed reports whether the breaker is closed, or is letting traffic return.
 	IsClosed() bool
+	// ForServer returns the Gate that takes its place for requests which this process serves.
+	ForServer() Gate
 
 	// Evidence says how near the breaker is to opening, for a fleet. It is 0 after
 	// a success, rises with each failure in a row if such a streak can open the
 	// breaker, and is 1 while the breaker is not closed.
 	Evidence() float64
-	// Follow is OpenFor on a fleet's evidence, which may turn out to be a Blip.
-	Follow(d time.Duration, reason string)
 	// Recover closes the breaker on a fleet's evidence, as a probe would. Unlike
 	// Reset, it leaves a forced breaker open, and keeps what was learned.
 	Recover(reason string)
@@ -74,8 +72,8 @@ type Bulkhead interface {
 	// Strained reports whether the dependency seems short of capacity, so that
 	// retries and hedges should hold back.
 	Strained() bool
-	// AdmitInbound is Admit for a request that this process serves.
-	AdmitInbound(ctx context.Context, r Request, slot route.Slot) (Admission, error)
+	// ForServer returns the Gates that take its place for requests which this process serves.
+	ForServer() []Gate
 	// HasLongQueue reports whether calls are waiting, and a new one may wait long.
 	HasLongQueue() bool
 }

@@ -1,0 +1,54 @@
+package bulkhead
+
+import (
+	"context"
+	"runtime"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/backlog"
+	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/overload"
+	"github.com/seawall-go/seawall/internal/steps"
+	"github.com/seawall-go/seawall/policy"
+)
+
+const (
+	// A limit for the processors steers the wait for one to this.
+	processorTarget = 50 * time.Millisecond
+	// It starts at this many requests for each, beside those that wait for something else.
+	requestsPerProcessor = 4
+)
+
+// processors is the [steps.Gate] that follows a server's Bulkhead. A short handler
+// that only computes ends before the next request reaches the Bulkhead. So during a
+// backlog each admitted request goes to the back of the scheduler's queue once:
+// the requests in that queue then arrive first, and the wait for them is measured.
+type processors struct{ *Bulkhead }
+
+func (b processors) Admit(_ context.Context, r steps.Request) (steps.Admission, error) {
+	// A limit keeps the backlog short, and would otherwise take it for none.
+	if reading := b.backlog.Look(r.Now); reading != nil || b.holdsAll.Load() {
+		start := clock.Now()
+		runtime.Gosched()
+		b.noteWait(reading, start, clock.Now())
+	}
+	return steps.Admission{}, nil
+}
+
+func (b processors) noteWait(reading *backlog.Reading, start, end clock.Instant) {
+	b.mu.Lock()
+	defer b.unlock()
+	switch running := b.running.Load(); {
+	case b.holdsAll.Load():
+		b.steer(overload.Sample{Start: seconds(start), End: seconds(end), InFlight: float64(running)})
+		b.admitWaiters()
+	case reading != nil && reading.HasLasted && end.Sub(start) > processorTarget && b.adaptive.limit == nil && b.config.Load().isAdaptive():
+		limit := overload.NewLimit(&overload.Server, "requests waited for a processor", 0, processorTarget.Seconds(), assumedTimeout.Seconds(), seconds(end))
+		limit.Scale(float64(max(int(running)-reading.Waiting, 0) + requestsPerProcessor*reading.Processors))
+		limit.Hold = limit.Wait // The target says nothing of how long a handler takes.
+		b.impose(limit, nil)
+	}
+}
+
+func (processors) Answered(permit policy.Permit, _ policy.Result) policy.Permit { return permit }
+func (processors) Release(policy.Permit, policy.Result)                         {}

@@ -1,0 +1,107 @@
+package overload
+
+import "math"
+
+const (
+	// Above the target, a round multiplies the window by deepCut to leastCut.
+	deepCut, leastCut = 0.5, 0.85
+	// Below it, the window grows by up to growth, and by step of what the usual
+	// traffic needs, which evens out the shares of a fleet.
+	growth, step = 0.4, 0.04
+	mostPerRound = 64
+	// Cuts are in vain after 2 to 6 rounds in which latency stayed within sameLatency; fewer
+	// the more answers they had.
+	vainAnswers, leastVainRounds, mostVainRounds, sameLatency = 18, 2, 6, 1.0 / 8
+	// A limit ends after it was not needed for this many rounds, and as many times the target.
+	idleRounds = 8
+	// A pause is at most this many usual gaps between answers, or a third of the timeout, and longestPause.
+	pauseGaps, longestPause = 4, 16
+)
+
+// A Limit steers latency to its Target. It goes in rounds: attempts that started
+// after the last change of the Window decide the next.
+type Limit struct {
+	Reason                    string
+	Baseline, Target, Timeout float64
+	// Wait is how long a call may wait for a slot, and Hold how long an attempt keeps one.
+	Wait, Hold float64
+	// Window is how many attempts may run at once. Under 1, they run one at a time,
+	// and the next not before ResumeAt.
+	Window, ResumeAt float64
+
+	least, usual float64 // The usual traffic needs a window of usual, at the Target.
+	round        round
+	latency      float64 // The last round's.
+	vain         float64 // It reaches 1 when the cuts have been in vain.
+	idle         int
+	wantedAt     float64
+}
+
+type round struct {
+	began, sum, workedSum     float64
+	samples, worked, timedOut float64
+}
+
+// NewLimit returns a Limit that starts now, with the least window.
+func NewLimit(set *Settings, reason string, baseline, target, timeout, now float64) *Limit {
+	return &Limit{
+		Reason: reason, Baseline: baseline, Target: target, Timeout: timeout, Wait: set.WaitShare * timeout, Hold: min(timeout, 3*target),
+		Window: set.LeastWindow, least: set.LeastWindow, usual: set.LeastWindow, round: round{began: now}, wantedAt: now,
+	}
+}
+
+// Scale makes room for so many times the traffic.
+func (l *Limit) Scale(times float64) {
+	l.Window, l.usual = l.Window*times, l.usual*times
+}
+
+// Want says that a call found no slot free.
+func (l *Limit) Want(now float64) { l.wantedAt = now }
+
+// IsInVain reports whether less load did not lower latency. The dependency has then only become slower.
+func (l *Limit) IsInVain() bool { return l.vain > 0.999 }
+
+// Observe takes in a sample, and reports whether the Limit is still needed.
+func (l *Limit) Observe(s Sample) bool {
+	took, r := s.End-s.Start, &l.round
+	if s.Start >= r.began {
+		r.samples, r.sum = r.samples+1, r.sum+took
+		if took > l.Baseline/2 { // Answers that did no work, such as cache hits, have no say.
+			r.worked, r.workedSum = r.worked+1, r.workedSum+took
+		}
+		if s.TimedOut {
+			r.timedOut++
+		}
+		if r.worked >= min(l.Window/2, s.InFlight/2, mostPerRound) || s.End >= r.began+2*l.Target {
+			l.steer(s.End)
+		}
+	}
+	if l.Window < 1 {
+		longest := min(max(pauseGaps*l.Target/l.usual, l.Timeout/3), longestPause)
+		l.ResumeAt = s.End + min(max(took-l.Baseline, 0)*(1/l.Window-1), longest)
+	}
+	return !l.IsInVain() && (l.idle < idleRounds || s.End < l.wantedAt+idleRounds*l.Target)
+}
+
+func (l *Limit) steer(now float64) {
+	r := &l.round
+	latency := r.sum / r.samples
+	if r.worked > 0 {
+		latency = r.workedSum / r.worked
+	}
+	switch {
+	case 2*r.timedOut > r.worked:
+		l.Window *= deepCut
+	case latency > l.Target:
+		l.Window *= min(max(l.Target/latency, deepCut), leastCut)
+		if math.Abs(latency-l.latency) < sameLatency*latency || r.samples < 4 {
+			l.vain += min(max(r.samples/vainAnswers, 1.0/mostVainRounds), 1.0/leastVainRounds)
+		}
+	case l.wantedAt >= r.began:
+		room := min((l.Target-latency)/(l.Target-l.Baseline), 1)
+		l.Window, l.idle, l.vain = l.Window*(1+growth*room*room*room)+step*l.usual, 0, 0
+	default:
+		l.idle, l.vain = l.idle+1, 0
+	}
+	l.Window, l.latency, l.round = max(l.Window, l.least), latency, round{began: now}
+}

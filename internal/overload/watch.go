@@ -1,0 +1,167 @@
+// Package overload decides how many attempts may run at once. A [Watch] finds an
+// overload, and a [Limit] steers through it. Samples go in and a number comes out:
+// there is no lock, clock or timer. Times are in seconds.
+package overload
+
+import "math"
+
+// Settings are all that differs between a client and a server.
+type Settings struct {
+	// TargetShare is how far the target lies on the way from the baseline to the timeout.
+	TargetShare float64
+	// WaitShare is the part of the timeout for which a call may wait for a slot.
+	WaitShare float64
+	// LeastWindow is the lowest limit. Under 1, a Limit pauses between attempts.
+	LeastWindow float64
+}
+
+// A server's callers lose the time that they wait, and it shares its capacity with no other limit.
+var (
+	Client = Settings{TargetShare: 0.4, WaitShare: 1, LeastWindow: 1.0 / 32}
+	Server = Settings{TargetShare: 0.3, WaitShare: 0.2, LeastWindow: 1}
+)
+
+// A Sample is an attempt that was answered or timed out.
+type Sample struct {
+	Start, End, Timeout float64
+	InFlight            float64
+	// Weight is how many like it the Sample stands for.
+	Weight            float64
+	TimedOut, IsFirst bool
+}
+
+// Why a limit starts.
+const (
+	TimingOut = "most attempts timed out"
+	Rising    = "latency was rising toward the timeout"
+)
+
+const (
+	// Timeouts must be this share of the attempts in flight. That spares a failover,
+	// and a server with a few impatient callers.
+	leastTimedOut = 1.0 / 8
+	// Latency must rise by leastSlope a second, and have reached nearTimeout.
+	leastSlope, nearTimeout = 0.1, 0.7
+	// The baseline remembers this long, and at least so many answers.
+	baselineMemory, leastMemory = 120, 32
+	// The target is at most this many baselines above the baseline, or noticeable if that is more.
+	mostBaselines, noticeable = 10, 0.25
+	// noise is a delay that a busy machine explains.
+	noise = 0.005
+)
+
+// A Watch follows one route. The zero Watch has seen nothing.
+type Watch struct {
+	baseline, gap, timeout mean
+	beside                 mean // How many other attempts run beside a quick one.
+	lastEnd                float64
+	slow, late             run
+	trend                  trend
+}
+
+// Baseline is the latency when all is well, or zero before the first answer.
+func (w *Watch) Baseline() float64 { return w.baseline.value }
+
+// Target is the latency that a limit would steer to.
+func (w *Watch) Target(set *Settings) float64 { return set.target(w.baseline.value, w.timeout.value) }
+
+func (set *Settings) target(base, timeout float64) float64 {
+	return base + min(max(set.TargetShare*(timeout-base), base/4), max(mostBaselines*base, noticeable))
+}
+
+// Rate is the usual answers a second.
+func (w *Watch) Rate() float64 {
+	if w.gap.samples == 0 {
+		return 0
+	}
+	return 1 / max(w.gap.value, 1e-6)
+}
+
+func (w *Watch) slowFrom(set *Settings) float64 { return min(2*w.baseline.value+noise, w.Target(set)) }
+
+// CalmBelow is the latency under which an answer changes only the means. It is zero during a run.
+func (w *Watch) CalmBelow(set *Settings) float64 {
+	if w.slow.excess > 0 || w.late.excess > 0 {
+		return 0
+	}
+	return w.slowFrom(set)
+}
+
+// IsSlow reports whether the route has more slow answers than chance explains.
+func (w *Watch) IsSlow() bool { return w.gap.samples > 0 && w.slow.isUnusual(w.gap.value) }
+
+// Note takes in a sample from under a limit, which says nothing of the baseline.
+func (w *Watch) Note(set *Settings, s Sample) (isSlow bool) {
+	isSlow = s.TimedOut || w.baseline.samples > 0 && s.End-s.Start > w.slowFrom(set)
+	w.slow.add(isSlow, s.Weight)
+	w.lastEnd = s.End
+	return isSlow
+}
+
+// Observe takes in a sample. It returns a Limit if most attempts time out, or are about to.
+func (w *Watch) Observe(set *Settings, s Sample) *Limit {
+	took, lastEnd := s.End-s.Start, w.lastEnd
+	if w.Note(set, s) {
+		w.trend.add(s.Start, took)
+	} else if w.slow.excess == 0 {
+		w.trend = trend{}
+	}
+	if !s.TimedOut {
+		w.learn(s, lastEnd)
+	}
+	if s.IsFirst || !s.TimedOut { // One call's retries are no further evidence.
+		w.late.add(s.TimedOut, s.Weight)
+	}
+	if w.gap.samples == 0 {
+		return nil
+	}
+	if s.TimedOut && w.late.isUnusual(w.gap.value) && w.late.excess >= leastTimedOut*s.InFlight {
+		// The dependency may still be working on those, so the count in flight is no guide.
+		timeout := min(took, s.Timeout)
+		l := NewLimit(set, TimingOut, w.baseline.value, set.target(w.baseline.value, timeout), timeout, s.End)
+		l.usual = l.Target * w.Rate()
+		return w.start(l, l.usual/2)
+	}
+	if !w.IsSlow() || w.trend.certainSlope() <= max(leastSlope, 1/s.InFlight) {
+		return nil
+	}
+	// A few calls that arrive together make a steep line, which must not be followed far.
+	if latency := min(w.trend.at(s.End), 3*took); latency > nearTimeout*w.timeout.value {
+		l := NewLimit(set, Rising, w.baseline.value, w.Target(set), w.timeout.value, s.End)
+		l.usual = l.Target * max(w.Rate(), s.InFlight/latency) // Traffic may just have grown.
+		return w.start(l, nearTimeout*min(s.InFlight, l.usual))
+	}
+	return nil
+}
+
+func (w *Watch) learn(s Sample, lastEnd float64) {
+	took := s.End - s.Start
+	if lastEnd > 0 {
+		w.gap.add(max(s.End-lastEnd, 0)/s.Weight, s.Weight, leastMemory)
+	}
+	if w.baseline.samples > 0 {
+		took = min(took, 3*w.baseline.value+noise) // Or a growing queue would pass for normal.
+	}
+	memory := max(leastMemory, baselineMemory*w.Rate())
+	w.baseline.add(took, s.Weight, memory)
+	w.timeout.add(s.Timeout, 1, leastMemory)
+	if w.slow.excess == 0 {
+		w.beside.add(s.InFlight-1, s.Weight, memory)
+	}
+}
+
+// start returns a Limit that is never under the attempts that ran at once while all
+// was well. Those made no queue, and a fixed number of workers never needs more.
+func (w *Watch) start(l *Limit, window float64) *Limit {
+	well := w.beside.value + min(w.baseline.value*w.Rate(), 1)
+	l.least = max(l.least, well, math.Round(well))
+	l.Window = max(window, l.least)
+	return l
+}
+
+// Resume follows the end of a limit that held the route.
+func (w *Watch) Resume(l *Limit) {
+	if w.slow.excess, w.late.excess, w.trend = 0, 0, (trend{}); l.IsInVain() {
+		w.baseline.value = max(w.baseline.value, l.Target)
+	}
+}
