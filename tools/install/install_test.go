@@ -23,7 +23,7 @@ const (
 
 var (
 	firstProgram = regexp.MustCompile("(?s)```go\n(package main.*?)```.*?```text\n(.*?)```")
-	notInRoot    = regexp.MustCompile(`grpc|redis|opentelemetry|prometheus|failsafe|gobreaker|resiliency|retryablehttp`)
+	notInRoot    = regexp.MustCompile(`grpc|connectrpc|redis|opentelemetry|prometheus|failsafe|gobreaker|resiliency|retryablehttp`)
 )
 
 func TestEveryModuleInstallsFromACommit(t *testing.T) {
@@ -73,6 +73,9 @@ func TestEveryModuleInstallsFromARelease(t *testing.T) {
 				user := r.newReader(t, from, adapter)
 				user.get(t, version, adapter)
 				user.check(t, version)
+				if path.Base(adapter) == "seawallconnect" {
+					assert.NotContains(t, user.run(t, "go", "mod", "graph"), "google.golang.org/grpc@")
+				}
 			})
 		}
 	}
