@@ -69,6 +69,18 @@ func TestUnavailableIsCountedAsAFailure(t *testing.T) {
 	})
 }
 
+func TestOutageOpensTheDefaultBreakerForEveryKindOfCall(t *testing.T) {
+	overEachProtocol(t, func(n network) {
+		for _, procedure := range everyKind {
+			s, p := n.serve(failing(connect.CodeUnavailable)), pipeline(seawall.Defaults())
+			for start := time.Now(); time.Since(start) < 10*time.Second; time.Sleep(200 * time.Millisecond) {
+				require.Error(n, s.try(procedure, through(p)))
+			}
+			assert.Positive(n, p.Snapshot().Breaker.Trips, procedure)
+		}
+	})
+}
+
 func TestAnswersAreNotRetriedAndLeaveTheBreakerClosed(t *testing.T) {
 	overEachProtocol(t, func(n network) {
 		s, p := n.serve(failing(connect.CodeNotFound)), retrying()

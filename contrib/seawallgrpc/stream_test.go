@@ -23,6 +23,7 @@ import (
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/contrib/seawallgrpc"
+	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )
 
@@ -245,7 +246,8 @@ func TestStalls(t *testing.T) {
 	stall := seawallgrpc.WithStallTimeout(time.Minute)
 	stalls := func(name string, handler func(grpc.ServerStream, int64) error, after time.Duration, use func(context.Context, *grpc.ClientConn) error) {
 		inVirtualTime(t, name, func(t *testing.T) {
-			conn := (&server{stream: handler}).start(t, inMemory).dial(t, through(oneSecond())...)
+			p := oneSecond()
+			conn := (&server{stream: handler}).start(t, inMemory).dial(t, through(p)...)
 			for range 5 {
 				start := time.Now()
 				err := use(t.Context(), conn)
@@ -253,7 +255,8 @@ func TestStalls(t *testing.T) {
 				assert.ErrorIs(t, err, timeout.ErrExceeded)
 				assert.Equal(t, after, time.Since(start))
 			}
-			assert.ErrorIs(t, use(t.Context(), conn), breaker.ErrOpen)
+			synctest.Wait()
+			assert.EqualValues(t, 5, p.Snapshot().Attempts[policy.TimedOut])
 		})
 	}
 	stalls("receiving", ticking(2, time.Hour), time.Minute, func(ctx context.Context, conn *grpc.ClientConn) error {
