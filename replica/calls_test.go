@@ -122,7 +122,7 @@ func TestABadMemberIsAvoidedAndGetsItsShareBack(t *testing.T) {
 		state replica.State
 	}{
 		"dead":     {dead, replica.Out},
-		"hung":     {hung, replica.Out},
+		"hung":     {hung, replica.Failing},
 		"slow":     {taking(200*time.Millisecond, nil), replica.Slow},
 		"draining": {taking(time.Millisecond, policy.RetryAfter(errDown, 10*time.Second)), replica.Out},
 	} {

@@ -1,7 +1,6 @@
 package balance
 
 import (
-	"context"
 	"math"
 	"math/bits"
 	"math/rand/v2"
@@ -9,8 +8,6 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/steps"
-	"github.com/seawall-go/seawall/policy"
 )
 
 const (
@@ -190,18 +187,4 @@ func (c *choice) hasTried(m *Member) bool {
 func (c *choice) below(n int) int {
 	high, _ := bits.Mul64(c.luck.Uint64(), uint64(n))
 	return int(high)
-}
-
-// admit asks m's breaker. A Pick that it refused can still be used, and the breaker does not count it.
-func (m *Member) admit() (_ Pick, ok bool) {
-	admission, err := m.breaker.Admit(context.Background(), steps.Alone())
-	return Pick{Member: m, permit: admission.Permit}, err == nil
-}
-
-// A Pick is one attempt's use of a member. Call Release once, when it ends.
-type Pick struct {
-	Member *Member
-	// IsProbe says that the member was expected to fail.
-	IsProbe bool
-	permit  policy.Permit
 }

@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,7 +40,6 @@ type Member struct {
 	streak  atomic.Int32 // Failures in a row.
 	isOut   atomic.Bool  // Its breaker is not closed.
 	saidNo  atomic.Bool  // Its last answer was no.
-	isCalm  atomic.Bool  // A quick success would change nothing.
 	heardAt atomic.Int64
 	fullTo  atomic.Int64
 	latency latency.Mean
@@ -84,11 +84,25 @@ func (m *Member) end(start clock.Instant) {
 // Share returns the part of its turns that m gets.
 func (m *Member) Share() float64 { return float64(m.share.Load()) / fullShare }
 
+// A Pick is one attempt's use of a member. Call Release once, when it ends.
+type Pick struct {
+	Member *Member
+	// IsProbe says that the member was expected to fail.
+	IsProbe bool
+	permit  policy.Permit
+}
+
+// admit asks m's breaker. A Pick that it refused can still be used, and the breaker does not count it.
+func (m *Member) admit() (_ Pick, ok bool) {
+	admission, err := m.breaker.Admit(context.Background(), steps.Alone())
+	return Pick{Member: m, permit: admission.Permit}, err == nil
+}
+
 // Answered counts the success of an attempt whose work goes on.
 func (p *Pick) Answered(result policy.Result, start clock.Instant) {
 	p.Member.end(start)
 	p.permit = p.Member.breaker.Answered(p.permit, result)
-	p.Member.learn(&result, false, start)
+	p.Member.learn(&result, start)
 }
 
 // Release counts how the attempt ended. It reports a failure of this member alone,
@@ -98,91 +112,89 @@ func (p *Pick) Release(result policy.Result, start clock.Instant) (failedAlone b
 	if !result.Answered {
 		m.end(start)
 	}
-	isShed := result.Outcome == policy.Refused
-	failed := isShed || result.Outcome.IsFailure() ||
-		result.Outcome == policy.Expired && !result.Answered && result.Latency > time.Duration(m.set.usual.Load())
-	counted := result
-	if failed {
-		m.streak.Add(1)
-		m.set.place(m)
-		if failedAlone = m.set.HasWell(); !failedAlone && !m.isOut.Load() {
-			counted.Outcome = policy.Ignored // So that all members are back as soon as the dependency is.
-		} else if isShed {
-			counted.Outcome = policy.Failed
-		}
-	}
-	if p.permit != 0 {
-		m.breaker.Release(p.permit, counted)
-	} else if result.Outcome.IsSuccess() && !result.Answered {
+	switch outcome := result.Outcome; {
+	case outcome.IsFailure(), outcome == policy.Refused, outcome == policy.Expired && result.Overdue:
+		return p.fail(result, start.Add(result.Latency))
+	case p.permit != 0:
+		m.breaker.Release(p.permit, result)
+	case outcome.IsSuccess() && !result.Answered:
 		m.breaker.Recover("it answered")
 	}
-	if failed || !result.Answered {
-		if !isShed {
-			result = counted
-		}
-		m.learn(&result, failed, start)
+	if !result.Answered {
+		m.learn(&result, start)
 	}
-	return failedAlone
+	return false
 }
 
-// learn takes in an attempt that its breaker has counted.
-func (m *Member) learn(result *policy.Result, failed bool, start clock.Instant) {
-	s := m.set
-	if result.Outcome.IsSuccess() && s.roster.Load().failing() > 0 && s.lastGood.Load() != m {
-		s.lastGood.Store(m)
+func (p *Pick) fail(result policy.Result, now clock.Instant) (alone bool) {
+	m, s, isShed := p.Member, p.Member.set, result.Outcome == policy.Refused
+	streak := m.streak.Add(1)
+	s.place(m)
+	alone, result.Outcome = s.HasWell(), policy.Failed
+	if !alone && !m.isOut.Load() {
+		result.Outcome = policy.Ignored // So that all members are back as soon as the dependency is.
 	}
-	if result.Outcome == policy.Succeeded && result.Latency < negligible && m.isCalm.Load() {
-		return
+	m.breaker.Release(p.permit, result)
+	if streak > 1 && s.misses.Load() < mostMisses {
+		s.probedTurn.Store(s.turn.Load())
+		s.probedAt.Store(int64(now))
+		s.misses.Add(1)
 	}
-	if isOut := !m.breaker.IsClosed(); m.record(result, failed, isOut, start.Add(result.Latency)) {
-		s.place(m)
-	}
-}
-
-// record reports whether m may have become well, or ceased to be.
-func (m *Member) record(result *policy.Result, failed, isOut bool, now clock.Instant) (moved bool) {
-	s := m.set
-	isSlow := result.Latency > slowFrom(time.Duration(s.usual.Load()))
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.heardAt.Store(int64(now))
-	switch {
-	case failed:
-		m.failures++
-		if m.streak.Load() > 1 && s.misses.Load() < mostMisses {
-			s.probedTurn.Store(s.turn.Load())
-			s.probedAt.Store(int64(now))
-			s.misses.Add(1)
-		}
-		if result.Outcome == policy.Refused {
+	m.record(now, func() {
+		switch m.failures++; {
+		case isShed:
 			if m.sheds++; !m.isFull(now) {
 				s.reviewAt.Store(0)
 			}
 			m.fullTo.Store(int64(now.Add(fullFor)))
-		} else if result.Outcome != policy.Ignored {
+		case result.Outcome == policy.Failed:
 			m.failureRate = min(m.failureRate+(1-m.failureRate)/failureMemory, mostFailureRate)
 		}
-	case result.Outcome.IsSuccess():
-		m.failureRate -= m.failureRate / failureMemory
-		if moved = m.streak.Swap(0) > 0; moved {
+	})
+	return alone
+}
+
+// learn takes in an attempt that did not fail.
+func (m *Member) learn(result *policy.Result, start clock.Instant) {
+	s, outcome := m.set, result.Outcome
+	isSlow := result.Latency > slowFrom(time.Duration(s.usual.Load()))
+	m.record(start.Add(result.Latency), func() {
+		if outcome.IsSuccess() {
+			m.failureRate -= m.failureRate / failureMemory
+		}
+		if outcome != policy.Canceled {
+			m.saidNo.Store(outcome != policy.Succeeded && outcome != policy.Expired)
+		}
+		// An attempt that lost to a hedge, or ran out of time, would have taken at least this long.
+		if outcome == policy.Succeeded || isSlow && (outcome == policy.Canceled || outcome == policy.Expired) {
+			m.latency.Add(result.Latency, latencyMemory)
+			if m.slowStreak++; !isSlow {
+				m.slowStreak = 0
+			}
+		}
+	})
+	if outcome.IsSuccess() && s.roster.Load().failing() > 0 {
+		if s.lastGood.Store(m); m.streak.Swap(0) > 0 {
 			s.misses.Store(0)
+			s.place(m)
 		}
 	}
-	if result.Outcome != policy.Canceled && !failed {
-		m.saidNo.Store(result.Outcome != policy.Succeeded && result.Outcome != policy.Expired)
-	}
-	// An attempt that lost to a hedge would have taken at least this long.
-	if result.Outcome == policy.Succeeded || result.Outcome == policy.Canceled && isSlow {
-		m.latency.Add(result.Latency, latencyMemory)
-		if m.slowStreak++; !isSlow {
-			m.slowStreak = 0
-		}
-	}
-	if m.isOut.Swap(isOut) != isOut {
-		moved, m.returnedAt, m.failureRate = true, now, 0
+}
+
+// record runs count under m's lock, for an attempt that its breaker has counted.
+func (m *Member) record(now clock.Instant, count func()) {
+	isOut := !m.breaker.IsClosed()
+	m.mu.Lock()
+	count()
+	m.heardAt.Store(int64(now))
+	moved := m.isOut.Load() != isOut
+	if moved {
+		m.isOut.Store(isOut)
+		m.returnedAt, m.failureRate = now, 0
 		m.share.Store(leastReturning * fullShare)
 	}
-	m.isCalm.Store(!failed && m.isWell() && !m.saidNo.Load() && m.failureRate < 0.01 && m.slowStreak == 0 &&
-		m.latency.Samples() > 0 && m.latency.Get() < negligible)
-	return moved
+	m.mu.Unlock()
+	if moved {
+		m.set.place(m)
+	}
 }
