@@ -50,6 +50,8 @@ http {
 			add_header Retry-After 86400 always;
 			return 503;
 		}
+		location /files/ {
+		}
 		location /accept {
 			return 204;
 		}
@@ -59,12 +61,12 @@ http {
 	}
 }`
 
-func startNginx(t *testing.T, upstream string) (url string) {
-	return "http://" + runNginx(t, upstream, "")
+func startNginx(t *testing.T, upstream string, directives ...string) (url string) {
+	return "http://" + runNginx(t, upstream, "", directives...)
 }
 
 // startSecureNginx speaks HTTP/2, and returns a base that trusts it.
-func startSecureNginx(t *testing.T, upstream string) (url string, base *http.Transport) {
+func startSecureNginx(t *testing.T, upstream string, directives ...string) (url string, base *http.Transport) {
 	lender := httptest.NewUnstartedServer(nil)
 	lender.EnableHTTP2 = true
 	lender.StartTLS()
@@ -79,17 +81,20 @@ func startSecureNginx(t *testing.T, upstream string) (url string, base *http.Tra
 
 	base = lender.Client().Transport.(*http.Transport).Clone()
 	t.Cleanup(base.CloseIdleConnections)
-	return "https://" + runNginx(t, upstream, fmt.Sprintf(" ssl http2; ssl_certificate %q; ssl_certificate_key %[1]q", file)), base
+	return "https://" + runNginx(t, upstream, fmt.Sprintf(" ssl http2; ssl_certificate %q; ssl_certificate_key %[1]q", file), directives...), base
 }
 
-// runNginx adds listening to its listen directive.
-func runNginx(t *testing.T, upstream, listening string) (addr string) {
+// runNginx adds listening to its listen directive, and directives to its server.
+func runNginx(t *testing.T, upstream, listening string, directives ...string) (addr string) {
 	program, err := exec.LookPath("nginx")
 	if err != nil && os.Getenv("SEAWALL_REQUIRE_TOOLS") == "" {
 		t.Skip("nginx is not on PATH; install it to run this test")
 	}
 	require.NoError(t, err)
 
+	for _, directive := range directives {
+		listening += "; " + directive
+	}
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	addr, dir := free.Addr().String(), t.TempDir()

@@ -12,6 +12,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/steps"
+	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )
 
@@ -25,6 +26,7 @@ type body struct {
 	attempt  *seawall.Attempt
 	stall    limit
 	upgraded bool
+	resumes  bool // A download asks for the rest if this piece fails.
 
 	// The attempt's timer serves the whole body. It is left running between reads, and looks
 	// at readingSince when it fires, which is far cheaper than setting it for each.
@@ -99,6 +101,9 @@ func (b *body) stallError() error {
 func (b *body) interrupt() { b.attempt.Cancel(nil) }
 
 func (b *body) release(err error) {
+	if b.resumes {
+		err = policy.Ignore(err) // Or a long download would open the breaker on itself. A failed resumption counts.
+	}
 	if b.end() {
 		b.attempt.Release(err)
 	}

@@ -25,7 +25,8 @@ type call struct {
 	transport *Transport
 	req       *http.Request
 	upload    upload
-	once      bool // It must not be sent twice.
+	once      bool  // It must not be sent twice.
+	rest      *span // What it asks for, if it resumes a download.
 
 	attempts atomic.Int32
 	harmless atomic.Int32 // The attempts that are known to have had no effect.
@@ -36,7 +37,7 @@ type call struct {
 func (c *call) detached() *call {
 	body := c.upload
 	body.unused = nil // Each takes a copy from GetBody, and so they share nothing.
-	return &call{transport: c.transport, req: c.req.Clone(c.req.Context()), upload: body}
+	return &call{transport: c.transport, req: c.req.Clone(c.req.Context()), upload: body, rest: c.rest}
 }
 
 // An exchange is one attempt, from its request to the end of its response's
@@ -123,6 +124,12 @@ func (c *call) answered(x *exchange, a *seawall.Attempt) (*exchange, error) {
 	}
 	x.body.attempt, x.body.stall = a, t.stallTimeoutFor(x.resp)
 	err := t.classify(x.resp, nil)
+	if err == nil && c.rest != nil {
+		if err = c.rest.accept(x.resp); err != nil {
+			x.resp.Body.Close() // It may be the whole resource.
+			return nil, err
+		}
+	}
 	if err == nil {
 		return x, nil
 	}

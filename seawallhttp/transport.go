@@ -34,6 +34,11 @@ const defaultStallTimeout = time.Minute
 // The Pipeline's timeouts restart whenever an upload moves, and end when the
 // response's headers arrive. Its permits are held until the body ends or is
 // closed, or the request's context ends.
+//
+// If the body of a GET is cut or stalls, a read asks for the rest with Range and
+// If-Range. The response must have a length, accept ranges, and have a strong ETag
+// or, with no ETag, a Last-Modified at least a minute old. A body that net/http
+// decompressed, or that declares trailers, is not resumed.
 type Transport struct {
 	// Route picks the Pipeline for a request; see [Pool]. By default, and where
 	// it returns nil, that is the one given to [NewTransport].
@@ -125,7 +130,13 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 
-	resp := x.deliver(req.Context())
+	var resp *http.Response
+	if err == nil {
+		resp = c.deliverDownload(x)
+	}
+	if resp == nil {
+		resp = x.deliver(req.Context())
+	}
 	if x.leavesBase {
 		req = withWholeLocation(req, resp)
 	}
