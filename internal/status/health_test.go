@@ -86,7 +86,7 @@ func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
 			"down", "open", `It opened for "maintenance".`, "Look at the dependency",
 		},
 		"observing": {
-			seawall.Config{Breaker: &breaker.Config{ObserveOnly: true}}, func(o *onlooker) { o.call("db", 9, errWithSecret) },
+			seawall.Config{Breaker: &breaker.Config{ConsecutiveFailures: 5, ObserveOnly: true}}, func(o *onlooker) { o.call("db", 9, errWithSecret) },
 			"down", "open", "calls are still sent", "Look at the dependency",
 		},
 		"answers of no": {traffic: func(o *onlooker) { o.call("db", 9, policy.Permanent(errWithSecret)) }, health: "healthy", state: "healthy"},
@@ -132,7 +132,7 @@ func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
 			"down", "timing_out", "100% of attempts time out", "timeout.total: Attempts outlast the timeout, 1ms.",
 		},
 		"long open after timeouts": {
-			seawall.Config{Timeout: &timeout.Config{Attempt: time.Millisecond}, Breaker: &breaker.Config{OpenFor: time.Hour}},
+			seawall.Config{Timeout: &timeout.Config{Attempt: time.Millisecond}, Breaker: &breaker.Config{ConsecutiveFailures: 5, OpenFor: time.Hour}},
 			func(o *onlooker) {
 				o.hang(9, time.Hour)
 				o.after(time.Second)
@@ -221,18 +221,21 @@ func TestStatusPageShowsWhatTheAdaptiveBulkheadDoesAndWhy(t *testing.T) {
 		assert.Equal(t, "unlimited", o.after(0).Bulkhead.State)
 		defer fake.Overload(func(ctx context.Context, fn func(context.Context) error) error { return o.pipeline("db").Run(ctx, fn) })()
 
-		row := o.after(time.Second)
+		assert.InDelta(t, 0.04, o.pipeline("db").Snapshot().Bulkhead.Baseline.Seconds(), 0.02)
+		row := o.after(0)
+		for i := 0; i < 30 && row.State == "healthy"; i++ {
+			row = o.after(time.Second)
+		}
 		assert.Equal(t, []string{"degraded", "limiting", "watching"}, []string{row.Health, row.State, row.Bulkhead.State})
-		assert.Contains(t, row.Summary, "because latency kept rising")
+		assert.Contains(t, row.Summary, "because latency was rising toward the timeout")
 
 		row = o.after(time.Minute)
 		assert.Equal(t, []string{"shedding", "shedding"}, []string{row.State, row.Bulkhead.State})
 		assert.NotEmpty(t, row.Bulkhead.Reason)
-		assert.InDelta(t, 0.04, row.Bulkhead.Baseline, 0.02)
 		assert.Greater(t, row.Bulkhead.Target, row.Bulkhead.Baseline)
 		assert.Contains(t, row.allAdvice(), "The dependency is overloaded")
 		assert.NotContains(t, row.allAdvice(), "timeout")
 		require.Len(t, row.Incidents, 1)
-		assert.Equal(t, "the bulkhead refused calls (latency kept rising)", row.Incidents[0].Cause)
+		assert.Equal(t, "the bulkhead refused calls (latency was rising toward the timeout)", row.Incidents[0].Cause)
 	})
 }

@@ -81,7 +81,7 @@ func TestStatusPageLeavesAGapWhereNobodyLooked(t *testing.T) {
 func TestStatusPageCountsACallThatWasSentAndFailedAsFailed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := lookAt(t, map[string]seawall.Config{"db": {
-			Retry: &retry.Config{BaseDelay: time.Millisecond}, Breaker: &breaker.Config{ObserveOnly: true},
+			Retry: &retry.Config{BaseDelay: time.Millisecond}, Breaker: &breaker.Config{ConsecutiveFailures: 5, ObserveOnly: true},
 		}})
 		o.read("")
 		o.call("db", 100, errWithSecret)
