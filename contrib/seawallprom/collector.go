@@ -90,6 +90,9 @@ func (w writer) traffic(s *seawall.Snapshot) {
 	for reason, n := range s.Refusals {
 		w.sendWith(refusals, reason.String(), float64(n))
 	}
+	for reason, n := range s.Delays {
+		w.sendWith(delays, reason.String(), float64(n))
+	}
 	w.send(retries, float64(s.Retries))
 	w.send(hedges, float64(s.Hedges))
 	w.send(degraded, float64(s.Degraded))
@@ -113,6 +116,7 @@ func (w writer) policies(s *seawall.Snapshot) {
 			w.sendWith(breakerState, state.String(), oneIf(state == b.State))
 		}
 		w.send(breakerTrips, float64(b.Trips))
+		w.sendIfSet(breakerAdmitted, b.Admitting)
 	}
 	if l := s.RateLimit; l != nil {
 		if l.Config.Rate > 0 {

@@ -126,6 +126,8 @@ func TestQueueThenLatencyShow(t *testing.T) {
 			seawall_refusals_total{pipeline="db",reason="bulkhead"} 1`)
 		callers.Wait()
 		assertLines(t, scrape(t, pipelines), `
+			seawall_delays_total{pipeline="db",reason="bulkhead"} 1
+			seawall_delays_total{pipeline="db",reason="rate_limit"} 0
 			seawall_attempt_duration_seconds_bucket{pipeline="db",le="0.004"} 0
 			seawall_attempt_duration_seconds_bucket{pipeline="db",le="0.008"} 3
 			seawall_attempt_duration_seconds_sum{pipeline="db"} 0.024
@@ -166,7 +168,7 @@ func TestKeysAndErrorsAddNoSeries(t *testing.T) {
 	for i := range 500 {
 		_ = p.Run(ratelimit.WithKey(t.Context(), fmt.Sprint(i)), func(context.Context) error { return fmt.Errorf("user %d", i) })
 	}
-	assert.Equal(t, 69+6, strings.Count(scrape(t, pipelines), `pipeline="billing"`), "six are of its one member")
+	assert.Equal(t, 76+6, strings.Count(scrape(t, pipelines), `pipeline="billing"`), "six are of its one member")
 }
 
 func TestNamesStayText(t *testing.T) {
@@ -222,10 +224,12 @@ func TestAdaptiveBulkheadShowsItsStateAndWhy(t *testing.T) {
 			seawall_bulkhead_state{pipeline="db",state="unlimited"} 1
 			seawall_bulkhead_baseline_seconds{pipeline="db"} 0.04
 			seawall_bulkhead_target_seconds{pipeline="db"} 0.44`)
-		time.Sleep(2 * time.Second)
+		for i := 0; i < 300 && p.Snapshot().Bulkhead.Limit == 0; i++ {
+			time.Sleep(100 * time.Millisecond)
+		}
 		assertLines(t, scrape(t, pipelines), `
 			seawall_bulkhead_state{pipeline="db",state="watching"} 1
-			seawall_bulkhead_reason{pipeline="db",reason="latency kept rising"} 1`)
+			seawall_bulkhead_reason{pipeline="db",reason="latency was rising toward the timeout"} 1`)
 		time.Sleep(time.Minute)
 		page := scrape(t, pipelines)
 		assertLines(t, page, `
@@ -234,6 +238,27 @@ func TestAdaptiveBulkheadShowsItsStateAndWhy(t *testing.T) {
 		assert.Equal(t, 1, strings.Count(page, "seawall_bulkhead_reason{"))
 	})
 	assert.NotRegexp(t, `bulkhead_(state|reason|baseline|target)`, scrape(t, withEverything(t)), "its limit is fixed")
+}
+
+func TestShareOfCallsShowsWhileTrafficReturns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pipelines, p := registered(t, "db", seawall.Config{Breaker: &breaker.Config{}})
+		callUntil := func(state breaker.State, fn func(context.Context) error) {
+			for i := 0; i < 1000 && p.Breaker().State() != state; i++ {
+				time.Sleep(50 * time.Millisecond)
+				_ = p.Run(t.Context(), fn)
+			}
+		}
+		callUntil(breaker.Open, fail)
+		callUntil(breaker.Closed, succeed)
+		callUntil(breaker.Open, fail)
+		assert.NotContains(t, scrape(t, pipelines), "admitted")
+		callUntil(breaker.HalfOpen, succeed)
+		time.Sleep(time.Until(p.Snapshot().Breaker.NextProbe) / 2)
+		assertLines(t, scrape(t, pipelines), `
+			seawall_breaker_state{pipeline="db",state="half_open"} 1
+			seawall_breaker_admitted_ratio{pipeline="db"} 0.5`)
+	})
 }
 
 func TestMembersShowWithBoundedLabels(t *testing.T) {
