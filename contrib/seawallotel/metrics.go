@@ -28,15 +28,14 @@ type instruments struct {
 	rateLimit, rateTokens, fleetInstances, fleetContactAge                metric.Float64Observable
 
 	mu sync.Mutex // Readers may collect at once.
-	// Each name's totals, as of the reader's last collection. The SDK forgets an absent name too.
-	byReader map[readerID]map[string]totals
+	// The totals as of the last collection. The SDK forgets an absent name too. A
+	// callback cannot tell which reader collects, so all readers share them.
+	byName map[string]totals
 }
 
 func registerMetrics(pipelines *seawall.Registry, meter metric.Meter) (metric.Registration, error) {
 	m := maker{meter: meter}
 	all := &instruments{
-		byReader: make(map[readerID]map[string]totals),
-
 		calls:    m.counter("calls", "{call}", "Calls that returned, before any fallback."),
 		attempts: m.counter("attempts", "{attempt}", "Runs of the guarded function that ended."),
 		refusals: m.counter("refusals", "{call}", "Calls that a policy stopped."),
@@ -113,14 +112,12 @@ func (m *maker) gauge(name, unit, help string) metric.Float64Observable {
 func (all *instruments) observe(o metric.Observer, pipelines *seawall.Registry) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	reader := readerOf(o)
-	earlier := all.byReader[reader]
-	byName := make(map[string]totals, len(earlier))
-	all.byReader[reader] = byName
+	earlier := all.byName
+	all.byName = make(map[string]totals, len(earlier))
 	for _, p := range pipelines.All() {
 		s, name := p.Snapshot(), pipelineKey.String(p.Name())
 		r := reporter{all, o, name, []metric.ObserveOption{metric.WithAttributes(name)}, earlier[s.Name].passTo(p)}
-		byName[s.Name] = r.totals
+		all.byName[s.Name] = r.totals
 		r.traffic(&s)
 		r.policies(&s)
 		if s.Replicas != nil {

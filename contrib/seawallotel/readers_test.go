@@ -23,34 +23,35 @@ func instrument(t *testing.T, pipelines *seawall.Registry, provider metric.Meter
 	require.NoError(t, err)
 }
 
-// checkSharing changes a Registry at random. Each reader of the provider that install
-// gets must read what it would on a provider of its own, and no count below zero.
+// checkSharing passes a name from one Pipeline to the next. The readers of the
+// provider that install gets collect at random, and must agree in the end.
 func checkSharing(t *testing.T, install func(*seawall.Registry, metric.MeterProvider)) {
+	const succeeded = "seawall.calls succeeded host"
 	pipelines, r := seawall.NewRegistry(), rand.New(rand.NewPCG(1, 0))
-	shared := []sdkmetric.Reader{deltaReader(), deltaReader(), sdkmetric.NewManualReader()}
-	alone := []sdkmetric.Reader{deltaReader(), deltaReader(), sdkmetric.NewManualReader()}
-	install(pipelines, sdkmetric.NewMeterProvider(sdkmetric.WithReader(shared[0]), sdkmetric.WithReader(shared[1]), sdkmetric.WithReader(shared[2])))
-	for _, reader := range alone {
-		instrument(t, pipelines, sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
-	}
+	deltas, cumulative := []sdkmetric.Reader{deltaReader(), deltaReader()}, sdkmetric.NewManualReader()
+	install(pipelines, sdkmetric.NewMeterProvider(sdkmetric.WithReader(deltas[0]), sdkmetric.WithReader(deltas[1]), sdkmetric.WithReader(cumulative)))
+	var calls float64
+	var sums [2]float64
 	for step := range 300 {
 		pipelines.Remove("host")
-		if r.IntN(3) > 0 {
-			require.NoError(t, pipelines.Apply(map[string]seawall.Config{"host": {}}))
-			host, _ := pipelines.Get("host")
-			for range r.IntN(10) {
-				require.NoError(t, host.Run(t.Context(), taking(0)))
-			}
+		require.NoError(t, pipelines.Apply(map[string]seawall.Config{"host": {}}))
+		host, _ := pipelines.Get("host")
+		for range r.IntN(10) {
+			require.NoError(t, host.Run(t.Context(), taking(0)))
+			calls++
 		}
-		i := r.IntN(len(shared))
-		const succeeded = "seawall.calls succeeded host"
-		got := values(t, shared[i])[succeeded]
+		i := r.IntN(len(deltas))
+		got := values(t, deltas[i])[succeeded]
 		require.GreaterOrEqual(t, got, 0.0, "step %d", step)
-		require.Equal(t, values(t, alone[i])[succeeded], got, "step %d", step)
+		sums[i] += got
+	}
+	assert.Equal(t, calls, values(t, cumulative)[succeeded])
+	for i, reader := range deltas {
+		assert.Equal(t, calls, sums[i]+values(t, reader)[succeeded])
 	}
 }
 
-func TestReadersOfOneProviderDoNotDisturbEachOther(t *testing.T) {
+func TestReadersOfOneProviderAgreeWhileANameStays(t *testing.T) {
 	checkSharing(t, func(pipelines *seawall.Registry, provider metric.MeterProvider) { instrument(t, pipelines, provider) })
 }
 

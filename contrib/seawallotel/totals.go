@@ -1,8 +1,6 @@
 package seawallotel
 
 import (
-	"reflect"
-
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
@@ -53,30 +51,4 @@ func (t totals) restart(s stream) {
 	if n, counted := t.streams[s]; counted {
 		t.streams[s] = total{-n.present, n.present}
 	}
-}
-
-// A readerID tells the readers of one provider apart. Each needs its own totals: a name
-// that comes back must count from zero for a reader that saw it absent, and go on from
-// where it was for one that did not.
-type readerID uintptr
-
-// readerOf returns the address of the SDK's state for the reader that is collecting,
-// since the API does not name that reader. With another SDK it returns zero.
-func readerOf(o metric.Observer) readerID {
-	v := reflect.Indirect(reflect.ValueOf(o))
-	if wrapped := fieldOf(v, "go.opentelemetry.io/otel/internal/global", "obs"); wrapped.Kind() == reflect.Interface {
-		v = reflect.Indirect(wrapped.Elem())
-	}
-	if pipe := fieldOf(v, "go.opentelemetry.io/otel/sdk/metric", "pipe"); pipe.Kind() == reflect.Pointer {
-		return readerID(pipe.Pointer())
-	}
-	return 0
-}
-
-// fieldOf returns the zero Value unless v is a struct of pkg that has the field.
-func fieldOf(v reflect.Value, pkg, name string) reflect.Value {
-	if v.Kind() != reflect.Struct || v.Type().PkgPath() != pkg {
-		return reflect.Value{}
-	}
-	return v.FieldByName(name)
 }
