@@ -182,3 +182,37 @@ func BenchmarkSharedFetch(b *testing.B) {
 		})
 	}
 }
+
+// freshStore is the store that failsafe-go's cache policy asks its users for.
+type freshStore struct{ lastGood }
+
+func (c freshStore) Get(key string) (int, bool) {
+	entry, ok := c.Cache.Get(key)
+	return entry.value, ok && time.Since(entry.at) < time.Hour
+}
+
+// Every call finds a fresh value, and is saved.
+func BenchmarkFreshCache(b *testing.B) {
+	const size = 10_000
+	ctx, keys := b.Context(), fallbackKeys(size)
+	cache, err := fallback.NewCache[string, int](fallback.CacheConfig{MaxEntries: size, FreshFor: time.Hour})
+	require.NoError(b, err)
+	peer := failsafe.With(cachepolicy.New[int](freshStore{newLastGood(b, size)}))
+	for _, c := range []struct {
+		impl string
+		call func(key string, outcome error) (int, error)
+	}{
+		{"seawall", func(key string, outcome error) (int, error) {
+			res, err := fallback.Do(ctx, func(context.Context) (int, error) { return 1, outcome }, cache.For(key))
+			return res.Value, errors.Join(err, res.Cause)
+		}},
+		{"failsafe-go", func(key string, outcome error) (int, error) {
+			return peer.WithContext(cachepolicy.ContextWithCacheKey(ctx, key)).Get(func() (int, error) { return 1, outcome })
+		}},
+	} {
+		for _, key := range keys {
+			_, _ = c.call(key, nil)
+		}
+		benchAnswers(b, "hit", c.impl, keys, func(key string) (int, error) { return c.call(key, errPrimaryDown) })
+	}
+}
