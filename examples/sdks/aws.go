@@ -21,11 +21,7 @@ func GuardAWS(base http.RoundTripper, service string, awsConfig aws.Config) (aws
 	if err != nil {
 		return awsConfig, nil, err
 	}
-	awsConfig.HTTPClient = &http.Client{
-		Transport: seawallhttp.NewTransport(base, p),
-		// After a 301 or a 302, net/http would turn a PUT into a GET.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	awsConfig.HTTPClient = &http.Client{Transport: seawallhttp.NewTransport(base, p), CheckRedirect: checkRedirect}
 	var refusalIsFinal awsretry.IsErrorRetryable = awsretry.IsErrorRetryableFunc(func(err error) aws.Ternary {
 		if policy.IsShed(err) {
 			return aws.FalseTernary
@@ -38,4 +34,19 @@ func GuardAWS(base http.RoundTripper, service string, awsConfig aws.Config) (aws
 		})
 	}
 	return awsConfig, p, nil
+}
+
+const mostRedirects = 10
+
+// checkRedirect follows what the SDK's own client would. After a 301 or a 302,
+// net/http would turn a PUT into a GET.
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	status := req.Response.StatusCode
+	if status != http.StatusTemporaryRedirect && status != http.StatusPermanentRedirect || len(via) >= mostRedirects {
+		return http.ErrUseLastResponse
+	}
+	if req.URL.Host != via[0].URL.Host {
+		req.Header.Del("X-Amz-Security-Token")
+	}
+	return nil
 }

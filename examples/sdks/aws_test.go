@@ -26,7 +26,7 @@ func storage(t *testing.T, handlers ...http.HandlerFunc) (*s3.Client, *seawall.P
 	cfg, p, err := sdks.GuardAWS(f.base, "s3", aws.Config{
 		Region: "eu-west-1", BaseEndpoint: new("http://127.0.0.1:1"),
 		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
-			return aws.Credentials{AccessKeyID: "id", SecretAccessKey: "secret"}, nil
+			return aws.Credentials{AccessKeyID: "id", SecretAccessKey: "secret", SessionToken: "token"}, nil
 		}),
 	})
 	require.NoError(t, err)
@@ -78,5 +78,25 @@ func TestAWSDoesNotRetryARefusal(t *testing.T) {
 		require.ErrorIs(t, putObject(t, client), seawall.ErrDisabled)
 		assert.Zero(t, time.Since(start))
 		assert.Empty(t, f.requests())
+	})
+}
+
+func TestAWSFollowsA307AndKeepsItsTokenFromAnotherHost(t *testing.T) {
+	for location, token := range map[string]string{"/moved": "token", "http://127.0.0.1:2/moved": ""} {
+		synctest.Test(t, func(t *testing.T) {
+			client, _, f := storage(t, answering(307, "", "Location", location), func(_ http.ResponseWriter, r *http.Request) {
+				assert.Equal(t, "/moved", r.URL.Path)
+				assert.Equal(t, token, r.Header.Get("X-Amz-Security-Token"))
+			})
+			require.NoError(t, getObject(t, client))
+			assert.Len(t, f.requests(), 2)
+		})
+	}
+}
+
+func TestAWSLeavesALoopOfRedirects(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _, _ := storage(t, answering(307, "", "Location", "/again"))
+		require.ErrorContains(t, getObject(t, client), "307")
 	})
 }

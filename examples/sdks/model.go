@@ -12,7 +12,6 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/fallback"
-	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/seawallhttp"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -22,8 +21,6 @@ type Provider struct {
 	Client openai.Client
 	Model  string
 }
-
-const statusOverloaded = 529
 
 // NewProvider returns a Provider for which the Pipeline retries, and the SDK does not.
 func NewProvider(base http.RoundTripper, model, url, key string) (*Provider, error) {
@@ -35,12 +32,7 @@ func NewProvider(base http.RoundTripper, model, url, key string) (*Provider, err
 	}
 	transport := seawallhttp.NewTransport(base, p)
 	transport.StreamStallTimeout = time.Minute
-	transport.Classify = func(resp *http.Response, err error) error {
-		if err == nil && (resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode == statusOverloaded) {
-			return policy.Unsent(seawallhttp.Classify(resp, nil)) // The model did not run.
-		}
-		return seawallhttp.Classify(resp, err)
-	}
+	transport.Classify = classifyModel
 	client := openai.NewClient(option.WithBaseURL(url), option.WithAPIKey(key),
 		option.WithHTTPClient(&http.Client{Transport: transport}),
 		option.WithMaxRetries(0),
@@ -54,18 +46,23 @@ func (p *Provider) Request(question string) openai.ChatCompletionNewParams {
 }
 
 // Ask returns a whole answer, or an error with the marks of package policy.
-func (p *Provider) Ask(ctx context.Context, question string) (*openai.ChatCompletion, error) {
-	answer, err := p.Client.Chat.Completions.New(ctx, p.Request(question))
+func (p *Provider) Ask(ctx context.Context, question string, opts ...option.RequestOption) (*openai.ChatCompletion, error) {
+	answer, err := p.Client.Chat.Completions.New(ctx, p.Request(question), opts...)
 	if refused, ok := errors.AsType[*openai.Error](err); ok {
-		err = fmt.Errorf("%w: %w", seawallhttp.Classify(refused.Response, nil), err)
+		_, failure := seawallhttp.Check(refused.Response, nil) //nolint:bodyclose // Check closes it.
+		err = fmt.Errorf("%w: %w", failure, err)
 	}
 	return answer, err
 }
 
 // AskEither asks second if first fails, but not if first says that the question is bad.
+// A POST counts as a write unless it is marked, and no fallback would follow it.
 func AskEither(ctx context.Context, first, second *Provider, question string) (fallback.Result[*openai.ChatCompletion], error) {
+	mayBillTwice := option.WithMiddleware(func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+		return next(seawallhttp.Idempotent(req))
+	})
 	return fallback.Do(ctx, func(ctx context.Context) (*openai.ChatCompletion, error) {
-		return first.Ask(ctx, question)
+		return first.Ask(ctx, question, mayBillTwice)
 	}, fallback.Func(func(ctx context.Context, _ error) (*openai.ChatCompletion, error) {
 		return second.Ask(ctx, question)
 	}))

@@ -12,10 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall/examples/sdks"
+	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/seawallhttp"
 )
 
 var completing = answering(200, `{"choices": [{"message": {"content": "Paris"}}]}`, "Content-Type", "application/json")
+
+var noQuota = answering(429, `{"error": {"message": "pay up", "code": "insufficient_quota"}}`, "Content-Type", "application/json")
 
 func refusing(status int, header ...string) http.HandlerFunc {
 	return answering(status, `{"error": {"message": "as the provider put it"}}`, append(header, "Content-Type", "application/json")...)
@@ -56,7 +59,7 @@ func TestOnlyOneLayerRetriesAndOnlyWhereTheModelDidNotRun(t *testing.T) {
 		requests int
 	}{
 		"overloaded": {refusing(529), 3}, "no credit": {refusing(429, "X-Should-Retry", "false"), 1},
-		"broken": {refusing(500), 1}, "no answer": {hanging, 1},
+		"broken": {refusing(500), 1}, "no answer": {hanging, 1}, "no quota": {noQuota, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			p, f := provider(t, c.handler)
@@ -100,7 +103,7 @@ func TestStreamLastsAsLongAsItMoves(t *testing.T) {
 }
 
 func TestSecondProviderAnswersWhenTheFirstCannot(t *testing.T) {
-	for _, failure := range []http.HandlerFunc{refusing(529), refusing(429, "Retry-After", "3600"), refusing(500), hanging} {
+	for _, failure := range []http.HandlerFunc{noQuota, refusing(529), refusing(429, "Retry-After", "3600"), refusing(500), hanging} {
 		synctest.Test(t, func(t *testing.T) {
 			first, _ := provider(t, failure)
 			second, _ := provider(t, completing)
@@ -122,4 +125,60 @@ func TestBadQuestionGoesToNoSecondProvider(t *testing.T) {
 		assert.Equal(t, "as the provider put it", refused.Message)
 		assert.Empty(t, f.requests())
 	})
+}
+
+func TestUsedUpQuotaKeepsItsMessageAndIsNotRetriedFurtherOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := provider(t, noQuota)
+		_, err := p.Ask(t.Context(), "")
+		var refused *openai.Error
+		require.ErrorAs(t, err, &refused)
+		assert.Equal(t, "pay up", refused.Message)
+		assert.False(t, policy.Judge(t.Context(), err).Retryable())
+	})
+}
+
+func TestWaitInTheBodyIsKept(t *testing.T) {
+	for body, wait := range map[string]time.Duration{
+		`{"error": {"message": "Rate limit reached. Please try again in 20.5s. Visit us."}}`: 20500 * time.Millisecond,
+		"[{\"error\": {\"details\": [{\n\"retryDelay\": \"37s\"}]}}]":                        37 * time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p, f := provider(t, answering(429, body), completing)
+			start := time.Now()
+			_, err := p.Ask(t.Context(), "")
+			require.NoError(t, err)
+			assert.GreaterOrEqual(t, time.Since(start), wait)
+			assert.Len(t, f.requests(), 2)
+		})
+	}
+}
+
+func TestStreamThatBeginsWithAnErrorIsAFailure(t *testing.T) {
+	streaming := func(events string) http.HandlerFunc {
+		return answering(200, events, "Content-Type", "text/event-stream")
+	}
+	overloaded := streaming(": ping\n\nevent: error\n" + `data: {"type": "error", "error": {"type": "overloaded_error"}}` + "\n\n")
+	answer := streaming(`data: {"choices": [{"delta": {"content": "overloaded"}}]}` + "\n\ndata: [DONE]\n\n")
+	for name, c := range map[string]struct {
+		handlers []http.HandlerFunc
+		requests int
+		text     string
+	}{
+		"overloaded once":   {[]http.HandlerFunc{overloaded, answer}, 2, "overloaded"},
+		"overloaded always": {[]http.HandlerFunc{overloaded}, 3, ""},
+		"another error":     {[]http.HandlerFunc{streaming(`data: {"error": {"type": "server_error"}}` + "\n\n")}, 1, ""},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p, f := provider(t, c.handlers...)
+			stream, text := p.Client.Chat.Completions.NewStreaming(t.Context(), p.Request("")), ""
+			defer stream.Close()
+			for stream.Next() {
+				text += stream.Current().Choices[0].Delta.Content
+			}
+			assert.Equal(t, c.text, text, name)
+			assert.Equal(t, c.text == "", stream.Err() != nil, name)
+			assert.Len(t, f.requests(), c.requests, name)
+		})
+	}
 }
