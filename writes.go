@@ -2,7 +2,6 @@ package seawall
 
 import (
 	"context"
-	"errors"
 
 	"github.com/seawall-go/seawall/internal/sent"
 	"github.com/seawall-go/seawall/internal/steps"
@@ -62,15 +61,13 @@ func (c *call) judgeWrites(a *attempt) {
 
 // Is matches [ErrMaybeSent] if the call was AtMostOnce, may have arrived and has no answer.
 func (e *Error) Is(target error) bool {
-	return target == ErrMaybeSent && e.AtMostOnce && e.MaybeSent && policy.Judge(context.Background(), e.Err).Outcome != policy.Denied
-}
-
-// As tells package fallback, which cannot name an Error, what it needs of one.
-func (e *Error) As(target any) bool {
-	failed, ok := target.(*steps.FailedCall)
-	if ok {
-		inner, _ := errors.AsType[steps.FailedCall](e.Err)
-		*failed = steps.FailedCall{AtMostOnce: e.AtMostOnce || inner.AtMostOnce, Unsent: !e.MaybeSent}
+	switch target {
+	case ErrMaybeSent:
+		return e.AtMostOnce && e.MaybeSent && policy.Judge(context.Background(), e.Err).Outcome != policy.Denied
+	case steps.ErrAtMostOnce:
+		return e.AtMostOnce
+	case steps.ErrReached:
+		return e.MaybeSent
 	}
-	return ok
+	return false
 }

@@ -89,6 +89,7 @@ func TestNoFallbackAnswersAWriteThatMayHaveArrived(t *testing.T) {
 				} {
 					_, err := call(t.Context(), newScriptedProvider(t, "bank", errProviderHang), fb)
 					require.ErrorIs(t, err, seawall.ErrMaybeSent)
+					assert.ErrorContains(t, err, "a write may already have taken effect")
 
 					_, err = call(t.Context(), newScriptedProvider(t, "bank", errNoConnection, errNoConnection, errNoConnection), fb)
 					require.NoError(t, err, "a write that never left is answered")

@@ -76,8 +76,7 @@ func runStep[T any](ctx context.Context, fn func(context.Context) (T, error)) (v
 	if err != nil {
 		return value, policy.Ignore(err)
 	}
-	value, err = fn(ctx)
-	if failed, _ := errors.AsType[steps.FailedCall](err); failed.Unsent || policy.Judge(ctx, err).Unsent {
+	if value, err = fn(ctx); steps.IsUnsent(ctx, err) {
 		write.Undo()
 	}
 	return value, err
@@ -123,7 +122,7 @@ func mayFallBack(ctx context.Context, err error) (ok bool, final error) {
 	case scope.Writes.MayHaveWritten() || errors.Is(err, steps.ErrMaybeSent):
 		return false, steps.AfterWrite(err)
 	}
-	if failed, _ := errors.AsType[steps.FailedCall](err); failed.AtMostOnce {
+	if errors.Is(err, steps.ErrAtMostOnce) {
 		scope.AtMostOnce = true
 	}
 	return true, err

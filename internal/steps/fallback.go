@@ -3,7 +3,6 @@ package steps
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -34,21 +33,34 @@ func Degraded(ctx context.Context, failure, cause error, age time.Duration) {
 // ErrMaybeSent is seawall.ErrMaybeSent.
 var ErrMaybeSent = policy.NoRetry(errors.New("a write may already have taken effect"))
 
-// AfterWrite makes err say why nothing further was tried.
+// A Pipeline's error matches these if it has the fields AtMostOnce and MaybeSent.
+// Package fallback cannot name its type.
+var (
+	ErrAtMostOnce = errors.New("at most once")
+	ErrReached    = errors.New("reached the dependency")
+)
+
+// IsUnsent reports whether err proves that its call never reached a dependency.
+func IsUnsent(ctx context.Context, err error) bool {
+	_, isPipelines := errors.AsType[pipelineError](err)
+	return isPipelines && !errors.Is(err, ErrReached) || policy.Judge(ctx, err).Unsent
+}
+
+// AfterWrite makes err say, once, why nothing further was tried.
 func AfterWrite(err error) error {
-	if errors.Is(err, ErrMaybeSent) {
+	if _, saysSo := errors.AsType[*afterWriteError](err); saysSo {
 		return err
 	}
-	return fmt.Errorf("%w; stopped, because %w", err, ErrMaybeSent)
+	return &afterWriteError{err}
 }
 
-// A FailedCall is what [errors.As] gets from a Pipeline's error.
-type FailedCall struct {
-	AtMostOnce bool // It had that option, or a call inside it had.
-	Unsent     bool // No attempt can have reached the dependency.
+type afterWriteError struct{ err error }
+
+func (e *afterWriteError) Error() string {
+	return e.err.Error() + "; stopped, because " + ErrMaybeSent.Error()
 }
 
-func (FailedCall) Error() string { return "failed call" }
+func (e *afterWriteError) Unwrap() []error { return []error{e.err, ErrMaybeSent} }
 
 // A FallbackScope is the context of a function and of its fallbacks. It hears of
 // their writes, and holds back their reports of a shed call until it is known

@@ -72,7 +72,10 @@ func refuseGreeting(t *testing.T, r rig) {
 		defer admin.Close()
 		_, err = admin.ExecContext(t.Context(), "SET GLOBAL max_connections = 10")
 		require.NoError(t, err)
-		defer admin.ExecContext(t.Context(), "SET GLOBAL max_connections = DEFAULT")
+		defer func() {
+			_, err := admin.ExecContext(t.Context(), "SET GLOBAL max_connections = DEFAULT")
+			require.NoError(t, err)
+		}()
 		for err == nil {
 			var conn *sql.Conn
 			if conn, err = db.Conn(t.Context()); err == nil {
