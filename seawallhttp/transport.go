@@ -25,7 +25,9 @@ const defaultStallTimeout = time.Minute
 // idempotent, as is a request with an Idempotency-Key or X-Idempotency-Key
 // header; [Idempotent] and [AtMostOnce] say otherwise for one request. The base may
 // get a request that is not safe to resend without its GetBody, so that net/http
-// cannot resend it either.
+// cannot resend it either; a read that is marked AtMostOnce gets an empty body to
+// that end. The proof that a request never left comes from net/http/httptrace, so
+// over a base that does not trace, every attempt counts as sent.
 //
 // Once such a request, or one that relies on its key, may have arrived, no Pipeline
 // further out repeats the function that made it, and no fallback answers. They
@@ -39,6 +41,10 @@ const defaultStallTimeout = time.Minute
 // If-Range. The response must have a length, accept ranges, and have a strong ETag
 // or, with no ETag, a Last-Modified at least a minute old. A body that net/http
 // decompressed, or that declares trailers, is not resumed.
+//
+// An error's text loses quoted strings, queries, passwords, the request's header
+// values of 8 bytes or more, and all after its first line. [errors.As] still
+// reaches the original.
 type Transport struct {
 	// Route picks the Pipeline for a request; see [Pool]. By default, and where
 	// it returns nil, that is the one given to [NewTransport].
@@ -52,7 +58,8 @@ type Transport struct {
 	// Prepare runs before each attempt, on a copy of the request that it may
 	// change, to sign it or add a token. Its error fails the attempt as unsent.
 	// After a redirect to another host its changes are dropped, so that the token
-	// does not follow. By default there is none.
+	// does not follow; add any that should in [http.Client.CheckRedirect]. Unlike the
+	// base, it always has GetBody, to hash the body with. By default there is none.
 	Prepare func(*http.Request) error
 
 	// Classify gets each attempt's response or error, and returns nil for a
