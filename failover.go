@@ -28,5 +28,5 @@ func Failover[T any](p *Pipeline, fn func(context.Context) (T, error), opts ...C
 }
 
 func failOver[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts []CallOption) (T, error) {
-	return do(ctx, &call{isFallback: true, traits: traits{atMostOnce: steps.IsAtMostOnce(ctx)}}, p, fn, opts)
+	return do(ctx, &call{traits: traits{atMostOnce: steps.IsAtMostOnce(ctx)}}, p, fn, opts)
 }

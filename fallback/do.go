@@ -115,15 +115,14 @@ func (fb Fallback[T]) answerFailure(scope *steps.FallbackScope, err error, start
 // final is the call's error.
 func mayFallBack(ctx context.Context, err error) (ok bool, final error) {
 	scope := ctx.(*steps.FallbackScope)
-	switch outcome := policy.Judge(ctx, err).Outcome; {
-	case outcome == policy.Denied || outcome == policy.Ignored || outcome == policy.Canceled:
+	result := policy.Judge(ctx, err)
+	if result.Outcome == policy.Denied || result.Outcome == policy.Ignored || result.Outcome == policy.Canceled {
 		return false, err
-	// The error counts too, since the function may not have passed on its context.
-	case scope.Writes.MayHaveWritten() || errors.Is(err, steps.ErrMaybeSent):
-		return false, steps.AfterWrite(err)
 	}
-	if errors.Is(err, steps.ErrAtMostOnce) {
-		scope.AtMostOnce = true
+	scope.AtMostOnce = scope.AtMostOnce || errors.Is(err, steps.ErrAtMostOnce)
+	// The error counts too, since the function may not have passed on its context.
+	if scope.Writes.MayHaveWritten() || (scope.AtMostOnce || result.NoRetry) && errors.Is(err, steps.ErrMaybeSent) {
+		return false, steps.AfterWrite(err)
 	}
 	return true, err
 }

@@ -72,8 +72,6 @@ type FallbackScope struct {
 	ended      atomic.Bool
 }
 
-type fallbackKey struct{}
-
 // WithFallback returns a scope that lasts until its End.
 func WithFallback(ctx context.Context) *FallbackScope {
 	s := &FallbackScope{Writes: sent.Scope{Context: ctx}}
@@ -92,11 +90,8 @@ func (s *FallbackScope) End() { s.ended.Store(true) }
 
 // Value implements [context.Context].
 func (s *FallbackScope) Value(key any) any {
-	switch {
-	case s.ended.Load():
+	if s.ended.Load() {
 		return s.Context.Value(key)
-	case key == (fallbackKey{}):
-		return s
 	}
 	return s.ShedWatch.Value(key)
 }
