@@ -20,10 +20,10 @@ type instruments struct {
 	calls, attempts, refusals, retries, hedges, degraded, breakerTrips metric.Int64Observable
 	disabled, waiting, breakerState, rateWaiting, rateKeys             metric.Int64Observable
 	bulkheadLimit, bulkheadInFlight, bulkheadQueued, fleetInTouch      metric.Int64Observable
-	bulkheadState, bulkheadReason                                      metric.Int64Observable
+	bulkheadState, bulkheadReason, delays                              metric.Int64Observable
 	replicaMembers, replicaState                                       metric.Int64Observable
 
-	bulkheadBaseline, bulkheadTarget                                      metric.Float64Observable
+	bulkheadBaseline, bulkheadTarget, breakerAdmitted                     metric.Float64Observable
 	recentLatency, totalTimeout, attemptTimeout, budgetTokens, hedgeDelay metric.Float64Observable
 	rateLimit, rateTokens, fleetInstances, fleetContactAge                metric.Float64Observable
 
@@ -39,6 +39,7 @@ func registerMetrics(pipelines *seawall.Registry, meter metric.Meter) (metric.Re
 		calls:    m.counter("calls", "{call}", "Calls that returned, before any fallback."),
 		attempts: m.counter("attempts", "{attempt}", "Runs of the guarded function that ended."),
 		refusals: m.counter("refusals", "{call}", "Calls that a policy stopped."),
+		delays:   m.counter("delays", "{wait}", "Waits of a millisecond or more that a policy caused."),
 		retries:  m.counter("retries", "{attempt}", "Retries, with the free ones of conflicts and waiting calls."),
 		hedges:   m.counter("hedges", "{attempt}", "Hedges that the budget paid for."),
 		degraded: m.counter("degraded_answers", "{answer}", "Answers that a fallback gave."),
@@ -52,6 +53,7 @@ func registerMetrics(pipelines *seawall.Registry, meter metric.Meter) (metric.Re
 		hedgeDelay:       m.gauge("hedge.delay", "s", "The wait before a hedge."),
 		breakerState:     m.level("breaker.state", "{breaker}", "1 for the breaker's state, and 0 for the others."),
 		breakerTrips:     m.counter("breaker.trips", "{trip}", "Times that the breaker went from closed to open."),
+		breakerAdmitted:  m.gauge("breaker.admitted", "1", "The share of calls that the breaker admits, while traffic returns by degrees."),
 		rateLimit:        m.gauge("rate_limit.rate", "{attempt}/s", "The rate that this instance may use."),
 		rateTokens:       m.gauge("rate_limit.tokens", "{attempt}", "Attempts that the rate limit would admit at once."),
 		rateWaiting:      m.level("rate_limit.waiting", "{attempt}", "Attempts that are waiting for their turn."),
@@ -168,6 +170,7 @@ func (r reporter) traffic(s *seawall.Snapshot) {
 	countEach(r, &r.calls, outcomeKey, s.Calls)
 	countEach(r, &r.attempts, outcomeKey, s.Attempts)
 	countEach(r, &r.refusals, reasonKey, s.Refusals)
+	countEach(r, &r.delays, reasonKey, s.Delays)
 	r.count(&r.retries, s.Retries)
 	r.count(&r.hedges, s.Hedges)
 	r.count(&r.degraded, s.Degraded)
@@ -199,6 +202,9 @@ func (r reporter) policies(s *seawall.Snapshot) {
 			r.ObserveInt64(r.breakerState, oneIf(state == b.State), r.with(stateKey.String(state.String())))
 		}
 		r.count(&r.breakerTrips, b.Trips)
+		if b.Admitting > 0 {
+			r.ObserveFloat64(r.breakerAdmitted, b.Admitting, r.named...)
+		}
 	} else {
 		r.totals.restart(stream{counter: &r.breakerTrips})
 	}
