@@ -54,6 +54,7 @@ type Bulkhead struct {
 	reserve                  reserve
 	lanes                    lanes
 	isLimited, holdsAll      atomic.Bool   // Of an adaptive limit.
+	isSlow                   atomic.Bool   // The route of the latest sample is.
 	usual                    latency.Usual // Only for a Bulkhead that works alone.
 	backlog                  backlog.Meter
 	outbox                   events.Outbox

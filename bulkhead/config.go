@@ -28,8 +28,8 @@ type Config struct {
 	// is 100,000, and a few while it is [Shedding].
 	MaxQueue int
 	// MaxWait is how long a call may wait. The default for a fixed limit that
-	// queues is 1 s. For an adaptive limit it is one attempt timeout, a
-	// fifth of that on a server, and at most half of the time that the call has left.
+	// queues is 1 s. For an adaptive limit it is one attempt timeout,
+	// under half of that on a server, and at most half of the time that the call has left.
 	MaxWait time.Duration
 	// NoQueue makes an adaptive bulkhead refuse at once too.
 	NoQueue bool

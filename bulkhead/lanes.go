@@ -94,7 +94,7 @@ func (b *Bulkhead) learn(set *overload.Settings, permit policy.Permit, result *p
 	switch {
 	case b.holdsAll.Load() || !b.config.Load().isAdaptive():
 	case lane.isHeld.Load():
-		lane.watch.Note(set, s)
+		lane.watch.Note(s)
 		lane.isHeld.Store(lane == a.cause || lane.watch.IsSlow())
 		b.steer(s)
 	case a.limit != nil:
@@ -105,6 +105,7 @@ func (b *Bulkhead) learn(set *overload.Settings, permit policy.Permit, result *p
 			b.holdSlowRoutes(limit, lane)
 		}
 	}
+	b.isSlow.Store(lane.watch.IsSlow())
 	lane.sampledAt.Store(int64(start.Add(result.Latency)))
 	if lane.calmBelow.Store(0); !lane.isHeld.Load() {
 		lane.calmBelow.Store(int64(duration(lane.watch.CalmBelow(set))))

@@ -43,7 +43,7 @@ func (b *asSteps) ForServer() []steps.Gate {
 
 func (b *asSteps) Strained() bool {
 	limit := int64(b.config.Load().MaxConcurrent)
-	return b.isLimited.Load() || b.queued.Load() > 0 || limit > 0 && b.running.Load() >= limit
+	return b.isLimited.Load() || b.isSlow.Load() || b.queued.Load() > 0 || limit > 0 && b.running.Load() >= limit
 }
 
 func (b *asSteps) HasLongQueue() bool {

@@ -44,8 +44,12 @@ type round struct {
 
 // NewLimit returns a Limit that starts now, with the least window.
 func NewLimit(set *Settings, reason string, baseline, target, timeout, now float64) *Limit {
+	wait := timeout
+	if set.WaitIsTimed {
+		wait = max(timeout-target, 0) / 2
+	}
 	return &Limit{
-		Reason: reason, Baseline: baseline, Target: target, Timeout: timeout, Wait: set.WaitShare * timeout, Hold: min(timeout, 3*target),
+		Reason: reason, Baseline: baseline, Target: target, Timeout: timeout, Wait: wait, Hold: min(timeout, 3*target),
 		Window: set.LeastWindow, least: set.LeastWindow, usual: set.LeastWindow, round: round{began: now}, wantedAt: now,
 	}
 }
@@ -76,11 +80,15 @@ func (l *Limit) Observe(s Sample) bool {
 			l.steer(s.End)
 		}
 	}
+	l.pause(s)
+	return !l.IsInVain() && (l.idle < idleRounds || s.End < l.wantedAt+idleRounds*l.Target)
+}
+
+func (l *Limit) pause(s Sample) {
 	if l.Window < 1 {
 		longest := min(max(pauseGaps*l.Target/l.usual, l.Timeout/3), longestPause)
-		l.ResumeAt = s.End + min(max(took-l.Baseline, 0)*(1/l.Window-1), longest)
+		l.ResumeAt = s.End + min(max(s.End-s.Start-l.Baseline, 0)*(1/l.Window-1), longest)
 	}
-	return !l.IsInVain() && (l.idle < idleRounds || s.End < l.wantedAt+idleRounds*l.Target)
 }
 
 func (l *Limit) steer(now float64) {

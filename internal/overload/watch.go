@@ -9,16 +9,16 @@ import "math"
 type Settings struct {
 	// TargetShare is how far the target lies on the way from the baseline to the timeout.
 	TargetShare float64
-	// WaitShare is the part of the timeout for which a call may wait for a slot.
-	WaitShare float64
+	// WaitIsTimed says that the wait for a slot uses up the timeout.
+	WaitIsTimed bool
 	// LeastWindow is the lowest limit. Under 1, a Limit pauses between attempts.
 	LeastWindow float64
 }
 
 // A server's callers lose the time that they wait, and it shares its capacity with no other limit.
 var (
-	Client = Settings{TargetShare: 0.4, WaitShare: 1, LeastWindow: 1.0 / 32}
-	Server = Settings{TargetShare: 0.3, WaitShare: 0.2, LeastWindow: 1}
+	Client = Settings{TargetShare: 0.4, LeastWindow: 1.0 / 32}
+	Server = Settings{TargetShare: 0.3, WaitIsTimed: true, LeastWindow: 1}
 )
 
 // A Sample is an attempt that was answered or timed out.
@@ -42,10 +42,12 @@ const (
 	leastTimedOut = 1.0 / 8
 	// Latency must rise by leastSlope a second, and have reached nearTimeout.
 	leastSlope, nearTimeout = 0.1, 0.7
+	firstCut                = 0.7
 	// The baseline remembers this long, and at least so many answers.
-	baselineMemory, leastMemory = 120, 32
+	baselineMemory, leastMemory, firstAnswers = 120, 32, 16
 	// The target is at most this many baselines above the baseline, or noticeable if that is more.
 	mostBaselines, noticeable = 10, 0.25
+	backAtBaseline            = 1.25
 	// noise is a delay that a busy machine explains.
 	noise = 0.005
 )
@@ -90,59 +92,65 @@ func (w *Watch) CalmBelow(set *Settings) float64 {
 // IsSlow reports whether the route has more slow answers than chance explains.
 func (w *Watch) IsSlow() bool { return w.gap.samples > 0 && w.slow.isUnusual(w.gap.value) }
 
-// Note takes in a sample from under a limit, which says nothing of the baseline.
-func (w *Watch) Note(set *Settings, s Sample) (isSlow bool) {
-	isSlow = s.TimedOut || w.baseline.samples > 0 && s.End-s.Start > w.slowFrom(set)
-	w.slow.add(isSlow, s.Weight)
+// Note takes in a sample from under a limit, which says nothing of the baseline. The
+// limit keeps a queue short, so a route stays slow until it is back at its baseline.
+func (w *Watch) Note(s Sample) {
+	w.slow.add(s.TimedOut || s.End-s.Start > w.baseline.value*backAtBaseline+noise, s.Weight)
 	w.lastEnd = s.End
-	return isSlow
 }
 
 // Observe takes in a sample. It returns a Limit if most attempts time out, or are about to.
 func (w *Watch) Observe(set *Settings, s Sample) *Limit {
-	took, lastEnd := s.End-s.Start, w.lastEnd
-	if w.Note(set, s) {
+	took := s.End - s.Start
+	isSlow := s.TimedOut || w.baseline.samples > 0 && took > w.slowFrom(set)
+	if w.slow.add(isSlow, s.Weight); isSlow {
 		w.trend.add(s.Start, took)
 	} else if w.slow.excess == 0 {
 		w.trend = trend{}
 	}
 	if !s.TimedOut {
-		w.learn(s, lastEnd)
+		w.learn(s)
 	}
+	w.lastEnd = s.End
 	if s.IsFirst || !s.TimedOut { // One call's retries are no further evidence.
 		w.late.add(s.TimedOut, s.Weight)
 	}
 	if w.gap.samples == 0 {
 		return nil
 	}
-	if s.TimedOut && w.late.isUnusual(w.gap.value) && w.late.excess >= leastTimedOut*s.InFlight {
+	timeout, isTimingOut := w.timeout.value, s.TimedOut && w.late.isUnusual(w.gap.value)
+	if isTimingOut { // Only so does a server learn how long its callers wait.
+		timeout = min(took, s.Timeout)
+	}
+	target := set.target(w.baseline.value, timeout)
+	usual := target * w.Rate()
+	if isTimingOut && w.late.excess >= leastTimedOut*s.InFlight {
 		// The dependency may still be working on those, so the count in flight is no guide.
-		timeout := min(took, s.Timeout)
-		l := NewLimit(set, TimingOut, w.baseline.value, set.target(w.baseline.value, timeout), timeout, s.End)
-		l.usual = l.Target * w.Rate()
-		return w.start(l, l.usual/2)
+		return w.start(NewLimit(set, TimingOut, w.baseline.value, target, timeout, s.End), s, usual, usual/2)
 	}
 	if !w.IsSlow() || w.trend.certainSlope() <= max(leastSlope, 1/s.InFlight) {
 		return nil
 	}
 	// A few calls that arrive together make a steep line, which must not be followed far.
-	if latency := min(w.trend.at(s.End), 3*took); latency > nearTimeout*w.timeout.value {
-		l := NewLimit(set, Rising, w.baseline.value, w.Target(set), w.timeout.value, s.End)
-		l.usual = l.Target * max(w.Rate(), s.InFlight/latency) // Traffic may just have grown.
-		return w.start(l, nearTimeout*min(s.InFlight, l.usual))
+	if latency := min(w.trend.at(s.End), 3*took); latency > nearTimeout*timeout {
+		usual = max(usual, s.InFlight*target/latency) // Traffic may just have grown.
+		return w.start(NewLimit(set, Rising, w.baseline.value, target, timeout, s.End), s, usual, firstCut*min(s.InFlight, usual))
 	}
 	return nil
 }
 
-func (w *Watch) learn(s Sample, lastEnd float64) {
+func (w *Watch) learn(s Sample) {
 	took := s.End - s.Start
-	if lastEnd > 0 {
-		w.gap.add(max(s.End-lastEnd, 0)/s.Weight, s.Weight, leastMemory)
+	if w.lastEnd > 0 {
+		w.gap.add(max(s.End-w.lastEnd, 0)/s.Weight, s.Weight, leastMemory)
 	}
 	if w.baseline.samples > 0 {
 		took = min(took, 3*w.baseline.value+noise) // Or a growing queue would pass for normal.
 	}
 	memory := max(leastMemory, baselineMemory*w.Rate())
+	if w.baseline.samples >= firstAnswers { // A queue that forms at the start must not be learned at once.
+		w.baseline.samples = max(w.baseline.samples, memory/firstAnswers)
+	}
 	w.baseline.add(took, s.Weight, memory)
 	w.timeout.add(s.Timeout, 1, leastMemory)
 	if w.slow.excess == 0 {
@@ -152,10 +160,11 @@ func (w *Watch) learn(s Sample, lastEnd float64) {
 
 // start returns a Limit that is never under the attempts that ran at once while all
 // was well. Those made no queue, and a fixed number of workers never needs more.
-func (w *Watch) start(l *Limit, window float64) *Limit {
+func (w *Watch) start(l *Limit, s Sample, usual, window float64) *Limit {
 	well := w.beside.value + min(w.baseline.value*w.Rate(), 1)
-	l.least = max(l.least, well, math.Round(well))
-	l.Window = max(window, l.least)
+	l.least = max(l.least, math.Round(well))
+	l.Window, l.usual = max(window, l.least), usual
+	l.pause(s)
 	return l
 }
 
