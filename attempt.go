@@ -225,7 +225,7 @@ func (a *claim) compareWithRoute(result *policy.Result) {
 	}
 	usual := a.plan.pipeline.routes.Usual(a.slot)
 	switch {
-	case a.plan.isServer && a.ctx.Err() != nil:
+	case a.plan.isServer && (result.Outcome == policy.Canceled || a.ctx.Err() != nil):
 		result.Overdue = usual.IsOverdue(result.Latency)
 	case result.Outcome == policy.Expired:
 		result.Overdue = usual.IsOverdue(result.Latency) && !steps.IsHurried(a.ctx)

@@ -60,27 +60,27 @@ func TestSchedulerHasNoSayInVirtualTime(t *testing.T) {
 	})
 }
 
-func TestRequestsThatFillTheProcessorsStartALimitBeforeAnyIsAnswered(t *testing.T) {
+func TestRequestsThatKeepWaitingForAProcessorStartALimit(t *testing.T) {
 	onOneProcessor(t)
-	var limited, late atomic.Bool
 	cfg := seawall.Defaults()
-	cfg.Timeout = nil
-	cfg.Observer = func(_ context.Context, e policy.Event) {
-		if e.Kind == policy.EventWatching && !late.Load() {
-			limited.Store(true)
-		}
-	}
-	p, err := seawall.New("inbound", cfg)
-	require.NoError(t, err)
-	for range 2 {
-		arriveTogether(p, 1, func() { time.Sleep(20 * time.Millisecond) }, seawall.Inbound("/"))
-	}
-	defer time.AfterFunc(time.Minute, func() { late.Store(true) }).Stop()
-	refused := arriveTogether(p, 200, func() {
-		for !limited.Load() && !late.Load() {
+	cfg.Timeout.Attempt = cfg.Timeout.Total
+	s := newSubject(t, cfg)
+	compute := func(context.Context) error {
+		for start := time.Now(); time.Since(start) < ms; {
 			continue
 		}
-	}, seawall.Inbound("/"))
-	assert.True(t, limited.Load())
-	assert.Zero(t, refused, "a burst waits")
+		return nil
+	}
+	var callers sync.WaitGroup
+	start := time.Now()
+	for range 200 {
+		callers.Go(func() {
+			for len(s.events.Of(policy.EventWatching)) == 0 && time.Since(start) < time.Minute {
+				assert.NoError(t, s.Run(t.Context(), compute, seawall.Inbound("/")), "patient callers wait")
+			}
+		})
+	}
+	callers.Wait()
+	require.NotEmpty(t, s.events.Of(policy.EventWatching))
+	assert.Equal(t, "requests waited for a processor", s.events.Of(policy.EventWatching)[0].Reason)
 }

@@ -40,7 +40,3 @@ func (a attemptSteps) After(d time.Duration, w steps.Waker) {
 		a.timer.Reset(d)
 	}
 }
-
-func (a attemptSteps) UsualLatency() time.Duration {
-	return a.claim.plan.pipeline.routes.Usual(a.claim.slot).Get()
-}

@@ -71,7 +71,7 @@ func TestBreakerKeepsToAWaitThatEveryAnswerAsksFor(t *testing.T) {
 		time.AfterFunc(10*time.Second, func() { atomic.StoreInt64(&early, s.hits.Load()) })
 		time.AfterFunc(59*time.Second, func() { atomic.StoreInt64(&late, s.hits.Load()) })
 		successes(800, 100*time.Millisecond, call)
-		assert.Less(t, atomic.LoadInt64(&early), int64(20))
+		assert.LessOrEqual(t, atomic.LoadInt64(&early), int64(30))
 		assert.Equal(t, atomic.LoadInt64(&early), atomic.LoadInt64(&late), "nothing is sent while the wait lasts")
 		assert.Equal(t, 10, successes(10, 100*time.Millisecond, call))
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/seawall-go/seawall/internal/server"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/timeout"
 )
 
 // Middleware returns a function that puts a handler behind p. It panics if p is nil.
@@ -31,17 +32,52 @@ import (
 //
 // Package context drops a timeout that is later than its parent's deadline. To
 // bound a stream, derive its context after the first write or flush.
-func Middleware(p *seawall.Pipeline) func(http.Handler) http.Handler {
+func Middleware(p *seawall.Pipeline, opts ...MiddlewareOption) func(http.Handler) http.Handler {
 	if p == nil {
 		panic("seawallhttp: Middleware got a nil Pipeline; check the error of seawall.New, or the result of Registry.Get")
 	}
-	return func(next http.Handler) http.Handler { return &guard{p, next} }
+	return func(next http.Handler) http.Handler {
+		g := &guard{pipeline: p, next: next}
+		for _, opt := range opts {
+			g.routeBy = opt.routeBy
+		}
+		return g
+	}
 }
+
+// A MiddlewareOption changes a [Middleware].
+type MiddlewareOption struct{ routeBy func(*http.Request) string }
+
+// RouteBy names each request's [seawall.Route], for a router other than
+// [http.ServeMux]. Where name returns "", the middleware goes by the path.
+func RouteBy(name func(*http.Request) string) MiddlewareOption { return MiddlewareOption{name} }
 
 // A guard is a handler behind a Pipeline.
 type guard struct {
 	pipeline *seawall.Pipeline
 	next     http.Handler
+	routeBy  func(*http.Request) string
+}
+
+// routeOf prefers a real name to the path. A pattern with no wildcard is the path
+// itself, or a prefix that may hide a whole router.
+func (g *guard) routeOf(r *http.Request) string {
+	if g.routeBy != nil {
+		if name := g.routeBy(r); name != "" {
+			return name
+		}
+	}
+	if r.URL == nil {
+		return ""
+	}
+	pattern := r.Pattern
+	if mux, ok := g.next.(*http.ServeMux); ok {
+		_, pattern = mux.Handler(r)
+	}
+	if strings.Contains(pattern, "{") {
+		return pattern
+	}
+	return r.URL.Path
 }
 
 // A visit is an admitted request's way through the handler.
@@ -54,9 +90,7 @@ type visit struct {
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	terms := server.Terms{Timeout: timeoutIn(r.Header), LongBody: hasBody(r) && (r.ContentLength < 0 || r.ContentLength > server.ShortBody)}
-	if r.URL != nil {
-		terms.Route = r.URL.Path
-	}
+	terms.Route = g.routeOf(r)
 	var ahead io.Reader
 	if r.ProtoMajor == 1 && hasBody(r) && !terms.LongBody && steps.Of(g.pipeline) != nil && steps.Of(g.pipeline).HasLongQueue() {
 		ahead = readAhead(r)
@@ -64,7 +98,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Middleware further out may have set this, to encode all that we write.
 	encoding := w.Header()["Content-Encoding"]
 	var v *visit
-	err := server.Serve(r.Context(), g.pipeline, &terms, seawall.CallOption{}, func(a server.Admission) error {
+	err := server.Serve(r.Context(), g.pipeline, &terms, timeout.Config{}, func(a server.Admission) error {
 		v = new(visit)
 		v.Start(a, &terms, nil)
 		defer v.End()

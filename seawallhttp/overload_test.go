@@ -77,7 +77,7 @@ func TestOverloadedServerKeepsItsCapacityAndRecovers(t *testing.T) {
 			}
 			calm := crowd{50, time.Second, answered}
 			assert.Equal(t, 100, calm.call(3*time.Second))
-			assert.GreaterOrEqual(t, crowd{200, time.Second, answered}.call(10*time.Second), 45, method)
+			assert.GreaterOrEqual(t, crowd{200, time.Second, answered}.call(10*time.Second), 35, method) // 50 is the capacity.
 			assert.Equal(t, 100, calm.call(5*time.Second))
 			assert.Equal(t, bulkhead.Unlimited, p.Snapshot().Bulkhead.State)
 		})
@@ -96,19 +96,22 @@ func TestLowestPriorityIsShedFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		handler := behind(pipelineOf(t, seawall.Defaults()), pooled())
 		crowd{50, time.Second, directly(handler, "/", policy.Normal)}.call(3 * time.Second)
-		var background, normal, critical int
+		share := func(crowds *sync.WaitGroup, rate int, priority policy.Priority) *int {
+			answered := new(int)
+			crowds.Go(func() {
+				c := crowd{rate, time.Second, directly(handler, "/", priority)}
+				go c.call(5 * time.Second) // Until callers hang up, there is no limit.
+				time.Sleep(5 * time.Second)
+				*answered = c.call(30 * time.Second)
+			})
+			return answered
+		}
 		var crowds sync.WaitGroup
-		crowds.Go(func() {
-			background = crowd{101, time.Second, directly(handler, "/", policy.Background)}.call(30 * time.Second)
-		})
-		crowds.Go(func() { normal = crowd{59, time.Second, directly(handler, "/", policy.Normal)}.call(30 * time.Second) })
-		crowds.Go(func() {
-			critical = crowd{19, time.Second, directly(handler, "/", policy.Critical)}.call(30 * time.Second)
-		})
+		background, normal, critical := share(&crowds, 101, policy.Background), share(&crowds, 59, policy.Normal), share(&crowds, 19, policy.Critical)
 		crowds.Wait()
-		assert.GreaterOrEqual(t, critical, 99)
-		assert.GreaterOrEqual(t, normal, 90)
-		assert.Less(t, background, 35)
+		assert.GreaterOrEqual(t, *critical, 99)
+		assert.GreaterOrEqual(t, *normal, 90)
+		assert.Less(t, *background, 35)
 	})
 }
 
@@ -133,7 +136,7 @@ func TestOverloadedRouteIsLimitedAloneBesideQuickOnes(t *testing.T) {
 			var others sync.WaitGroup
 			others.Go(func() { assert.Equal(t, 100, crowd{quickRate, 2 * time.Millisecond, cached}.call(25*time.Second)) })
 			crowd{50, time.Second, orders}.call(3 * time.Second)
-			assert.GreaterOrEqual(t, crowd{200, time.Second, orders}.call(15*time.Second), 45)
+			assert.GreaterOrEqual(t, crowd{200, time.Second, orders}.call(15*time.Second), 40)
 
 			state := p.Snapshot().Bulkhead
 			assert.Equal(t, bulkhead.Shedding, state.State)

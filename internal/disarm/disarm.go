@@ -10,8 +10,12 @@ import (
 	"time"
 )
 
+// Most work ends sooner than this, and so never pays to be registered with its parent.
+const watchAfter = 5 * time.Millisecond
+
 // A Context ends at its deadline, as do its children, with
-// [context.DeadlineExceeded]. Its Deadline method shows only its parent's.
+// [context.DeadlineExceeded]. Its Deadline method shows only its parent's. If its
+// parent ends, Err says so at once, and Done no sooner than watchAfter from its start.
 type Context struct {
 	// A standard context, so that children attach to it with no goroutine, even
 	// through layers of values. It takes its error from its parent, the timed context.
@@ -30,9 +34,11 @@ func (c *Context) Start(parent context.Context, deadline time.Time) {
 	c.Context, _ = child, cancel // t.notify does what cancel would, which is then never allocated.
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if parent.Done() != nil {
-		t.unwatch = context.AfterFunc(parent, t.wake)
+	if err := parent.Err(); err != nil {
+		t.end(err)
+		return
 	}
+	t.firesAt, t.timer = time.Now().Add(watchAfter), time.AfterFunc(watchAfter, t.wake)
 	t.move(deadline)
 }
 
@@ -49,11 +55,14 @@ func (c *Context) wake() {
 	if t.check(); t.ended.Load() {
 		return
 	}
-	if c.BeforeExpiry != nil {
+	if c.BeforeExpiry != nil && t.isDue() {
 		c.BeforeExpiry()
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.unwatch == nil && !t.ended.Load() {
+		t.unwatch = context.AfterFunc(t.Context, t.wake)
+	}
 	t.firesAt = time.Time{}
 	t.move(t.deadline)
 }
@@ -104,15 +113,18 @@ func (t *timed) move(deadline time.Time) {
 	if deadline.IsZero() || t.ended.Load() || !t.firesAt.IsZero() && !deadline.Before(t.firesAt) {
 		return
 	}
-	left := time.Until(deadline)
-	switch t.firesAt = deadline; {
-	case left <= 0:
-		t.end(context.DeadlineExceeded)
-	case t.timer == nil:
-		t.timer = time.AfterFunc(left, t.wake)
-	default:
+	if left := time.Until(deadline); left > 0 {
+		t.firesAt = deadline
 		t.timer.Reset(left)
+	} else {
+		t.end(context.DeadlineExceeded)
 	}
+}
+
+func (t *timed) isDue() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return !t.deadline.IsZero() && time.Until(t.deadline) <= 0
 }
 
 func (t *timed) check() {

@@ -70,13 +70,15 @@ func (l *Limit) Observe(s Sample) bool {
 	took, r := s.End-s.Start, &l.round
 	if s.Start >= r.began {
 		r.samples, r.sum = r.samples+1, r.sum+took
-		if took > l.Baseline/2 { // Answers that did no work, such as cache hits, have no say.
+		if didWork(s, l.Baseline) { // Answers that did no work, such as cache hits, have no say.
 			r.worked, r.workedSum = r.worked+1, r.workedSum+took
 		}
 		if s.TimedOut {
 			r.timedOut++
 		}
-		if r.worked >= min(l.Window/2, s.InFlight/2, mostPerRound) || s.End >= r.began+2*l.Target {
+		// With attempts piling up, quick answers alone do not show that there is room.
+		isLate := s.End >= r.began+2*l.Target && (r.worked > 0 || s.InFlight <= l.Window+1)
+		if isLate || r.worked >= min(l.Window/2, s.InFlight/2, mostPerRound) {
 			l.steer(s.End)
 		}
 	}

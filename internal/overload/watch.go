@@ -11,14 +11,18 @@ type Settings struct {
 	TargetShare float64
 	// WaitIsTimed says that the wait for a slot uses up the timeout.
 	WaitIsTimed bool
+	// HitWeight is how much an answer that did no work, such as a cache hit, counts against a slow one.
+	HitWeight float64
 	// LeastWindow is the lowest limit. Under 1, a Limit pauses between attempts.
 	LeastWindow float64
 }
 
-// A server's callers lose the time that they wait, and it shares its capacity with no other limit.
+// A server's callers lose the time that they wait. Its handlers may finish work whose
+// caller has left, and then end too seldom to outnumber cache hits. It shares its
+// capacity with no other limit.
 var (
-	Client = Settings{TargetShare: 0.4, LeastWindow: 1.0 / 32}
-	Server = Settings{TargetShare: 0.3, WaitIsTimed: true, LeastWindow: 1}
+	Client = Settings{TargetShare: 0.4, HitWeight: 1, LeastWindow: 1.0 / 32}
+	Server = Settings{TargetShare: 0.3, HitWeight: 0.25, WaitIsTimed: true, LeastWindow: 1}
 )
 
 // A Sample is an attempt that was answered or timed out.
@@ -29,6 +33,8 @@ type Sample struct {
 	Weight            float64
 	TimedOut, IsFirst bool
 }
+
+func didWork(s Sample, baseline float64) bool { return s.End-s.Start > baseline/2 }
 
 // Why a limit starts.
 const (
@@ -103,7 +109,11 @@ func (w *Watch) Note(s Sample) {
 func (w *Watch) Observe(set *Settings, s Sample) *Limit {
 	took := s.End - s.Start
 	isSlow := s.TimedOut || w.baseline.samples > 0 && took > w.slowFrom(set)
-	if w.slow.add(isSlow, s.Weight); isSlow {
+	weight := s.Weight
+	if !didWork(s, w.baseline.value) {
+		weight *= set.HitWeight
+	}
+	if w.slow.add(isSlow, weight); isSlow {
 		w.trend.add(s.Start, took)
 	} else if w.slow.excess == 0 {
 		w.trend = trend{}
@@ -113,7 +123,7 @@ func (w *Watch) Observe(set *Settings, s Sample) *Limit {
 	}
 	w.lastEnd = s.End
 	if s.IsFirst || !s.TimedOut { // One call's retries are no further evidence.
-		w.late.add(s.TimedOut, s.Weight)
+		w.late.add(s.TimedOut, weight)
 	}
 	if w.gap.samples == 0 {
 		return nil

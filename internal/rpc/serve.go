@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/server"
 	"github.com/seawall-go/seawall/policy"
 )
@@ -16,7 +15,7 @@ func (s *Settings) Serve(ctx context.Context, terms server.Terms, hasResponded f
 	terms.Route, terms.HideDeadline = s.FullMethod, !terms.Unary
 	var result policy.Result // What sent means to the caller.
 	ran := false
-	err := server.Serve(ctx, s.Pipeline, &terms, seawall.WithTimeout(s.Timeout), func(a server.Admission) (counted error) {
+	err := server.Serve(ctx, s.Pipeline, &terms, s.Timeout, func(a server.Admission) (counted error) {
 		r := new(server.Request)
 		r.Start(a, &terms, hasResponded)
 		defer r.End()

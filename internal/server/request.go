@@ -1,12 +1,10 @@
 package server
 
 import (
-	"context"
 	"io"
 	"sync"
 	"time"
 
-	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/disarm"
 	"github.com/seawall-go/seawall/internal/steps"
@@ -18,60 +16,51 @@ import (
 // watches for shed calls. It is safe for concurrent use.
 type Request struct {
 	policy.ShedWatch
-	caller  *caller
-	attempt *seawall.Attempt
-	timed   disarm.Context // Started only if there is a deadline that can move.
-	cancel  context.CancelFunc
-	upload  Upload
+	served steps.Served
+	caller caller         // Its inHeader can move, under mu.
+	timed  disarm.Context // Started only if a deadline of ours or of a header can come first.
+	upload Upload
 
 	// These are from its Terms.
 	timeout                      time.Duration
 	remoteDeadline, hideDeadline bool
 
-	mu             sync.Mutex
-	ours, inHeader time.Time
-	allowance      time.Duration // The length of our timeout, for a long body.
-	received       int64
-	arriving       bool // A long body has not ended yet.
-	responding     bool
-	answered       bool
+	mu         sync.Mutex
+	ours       time.Time
+	allowance  time.Duration // The length of our timeout, for a long body.
+	received   int64
+	arriving   bool // A long body has not ended yet.
+	responding bool
+	answered   bool
 }
 
 // Start begins the timeouts. Call End when the handler returns. hasResponded, if
 // set, is asked when one passes, for a response that can begin without notice.
 func (r *Request) Start(a Admission, terms *Terms, hasResponded func() bool) {
-	r.Context, r.caller, r.attempt = a.ctx, a.caller, a.attempt
+	r.Context, r.caller, r.served = a.served.Context(), a.caller, a.served
 	r.timeout, r.arriving, r.remoteDeadline, r.hideDeadline = terms.Timeout, terms.LongBody, terms.RemoteDeadline, terms.HideDeadline
-	if r.ours, _ = a.attempt.Deadline(); r.arriving && !r.ours.IsZero() {
+	if r.ours, _ = a.served.Deadline(); r.arriving && !r.ours.IsZero() {
 		r.allowance = time.Until(r.ours)
 	}
-	if r.caller != nil {
-		r.caller.admitted.Store(true)
-		r.inHeader = r.caller.inHeader
+	first := earlier(r.ours, r.caller.inHeader)
+	if first.IsZero() && r.timeout == 0 || terms.Unary && earlier(r.caller.inContext, first).Equal(r.caller.inContext) {
+		return
 	}
-	switch {
-	case r.ours.IsZero() && r.timeout == 0:
-	case terms.Unary:
-		r.Context, r.cancel = context.WithDeadline(a.ctx, earlier(r.ours, r.inHeader))
-	default:
-		if hasResponded != nil {
-			r.timed.BeforeExpiry = func() {
-				if hasResponded() {
-					r.Respond(true)
-				}
+	if hasResponded != nil {
+		r.timed.BeforeExpiry = func() {
+			if hasResponded() {
+				r.Respond(true)
 			}
 		}
-		r.timed.Start(a.ctx, earlier(r.ours, r.inHeader))
-		r.Context = &r.timed
 	}
+	r.timed.Start(r.Context, first)
+	r.Context = &r.timed
 }
 
 // End ends the handler's context.
 func (r *Request) End() {
 	if r.timed.Context != nil {
 		r.timed.Cancel()
-	} else if r.cancel != nil {
-		r.cancel()
 	}
 }
 
@@ -91,7 +80,7 @@ func (r *Request) Respond(isAnswer bool) {
 	r.responding, r.answered = true, r.answered || isAnswer
 	r.mu.Unlock()
 	if first && isAnswer {
-		r.attempt.Answered()
+		r.served.Answered()
 	}
 }
 
@@ -99,13 +88,13 @@ func (r *Request) Respond(isAnswer bool) {
 func (r *Request) Untime() {
 	r.mu.Lock()
 	r.ours, r.allowance = time.Time{}, 0
-	r.move(r.inHeader)
+	r.move(r.caller.inHeader)
 	r.mu.Unlock()
-	r.attempt.Answered()
+	r.served.Answered()
 }
 
 // Abandon says that the caller left, whatever the handler does now.
-func (r *Request) Abandon() { r.attempt.Release(context.Canceled) }
+func (r *Request) Abandon() { r.served.Drop(policy.Canceled) }
 
 // Deadline implements [context.Context]. It shows none of ours while a long body
 // arrives, because a call that the handler began with it could not follow it.
@@ -114,7 +103,7 @@ func (r *Request) Deadline() (time.Time, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.responding && !r.arriving && !r.hideDeadline {
-		deadline = earlier(deadline, earlier(r.ours, r.inHeader))
+		deadline = earlier(deadline, earlier(r.ours, r.caller.inHeader))
 	}
 	return deadline, !deadline.IsZero()
 }
@@ -139,9 +128,9 @@ func (r *Request) HurriedDeadline() time.Time {
 	}
 	allowed := r.timeout
 	if deadline.Equal(r.caller.inContext) {
-		allowed = deadline.Sub(r.caller.arrived)
+		allowed = r.caller.allowed
 	}
-	if usual := steps.Of(r.attempt).UsualLatency(); usual > 0 && allowed >= max(patientTimes*usual, leastPatience) {
+	if usual := r.served.Usual(); usual > 0 && allowed >= max(patientTimes*usual, leastPatience) {
 		return time.Time{}
 	}
 	return deadline
@@ -149,9 +138,6 @@ func (r *Request) HurriedDeadline() time.Time {
 
 // callersDeadline returns the caller's deadline, unless ours comes before it.
 func (r *Request) callersDeadline(withContext bool) (deadline time.Time) {
-	if r.caller == nil {
-		return deadline
-	}
 	if withContext {
 		deadline = r.caller.inContext
 	}
@@ -160,7 +146,7 @@ func (r *Request) callersDeadline(withContext bool) (deadline time.Time) {
 	if r.answered {
 		return deadline
 	}
-	if deadline = earlier(deadline, r.inHeader); !r.ours.IsZero() && r.ours.Before(deadline) {
+	if deadline = earlier(deadline, r.caller.inHeader); !r.ours.IsZero() && r.ours.Before(deadline) {
 		return time.Time{}
 	}
 	return deadline
@@ -194,17 +180,17 @@ func (r *Request) EndRead(start clock.Instant, n int, err error) {
 			r.ours = time.Now().Add(r.allowance)
 		}
 		if r.arriving = err != io.EOF; !r.arriving && r.timeout > 0 { //nolint:errorlint // A reader returns it bare.
-			r.inHeader = time.Now().Add(r.timeout)
+			r.caller.inHeader = time.Now().Add(r.timeout)
 		}
 	case r.Err() == nil:
-		r.ours, r.inHeader = later(r.ours, waited), later(r.inHeader, waited)
+		r.ours, r.caller.inHeader = later(r.ours, waited), later(r.caller.inHeader, waited)
 	}
-	r.move(earlier(r.ours, r.inHeader))
+	r.move(earlier(r.ours, r.caller.inHeader))
 	r.received += int64(n)
 	isLong := r.received > ShortBody
 	r.mu.Unlock()
 	if isLong || r.upload.Faulty() { // The time so far is the sender's, and not latency.
-		r.attempt.Progress()
+		r.served.Progress()
 	}
 }
 
@@ -229,7 +215,7 @@ const (
 func (r *Request) Failure(err error, status Status) error {
 	switch deadline := r.callersDeadline(true); {
 	case !deadline.IsZero() && (status == TimedOut || hasPassed(deadline)):
-		r.caller.gaveUp.Store(true)
+		return callerLeftError{policy.NoRetry(err)}
 	case r.upload.Faulty(), status == TooManyRequests && !policy.IsShed(err):
 		err = policy.Ignore(err)
 	}

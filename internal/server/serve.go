@@ -8,11 +8,14 @@ package server
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/timeout"
 )
 
 // Terms are what a protocol knows of a request before it is admitted.
@@ -37,48 +40,67 @@ type Terms struct {
 
 // An Admission is the Pipeline's yes to a request, for [Request.Start].
 type Admission struct {
-	ctx     context.Context
-	caller  *caller
-	attempt *seawall.Attempt
+	served steps.Served
+	caller caller
 }
 
-var errRanAlready = policy.NoRetry(errors.New("seawall: the handler has run already"))
+// A caller is what is known of the deadlines that a request came with. A zero time is none.
+type caller struct {
+	// inContext is the deadline of the request's context, and inHeader the end of a header's timeout.
+	inContext, inHeader time.Time
+	allowed             time.Duration // By inContext, when it arrived.
+}
 
-// Serve admits a request through p, and calls handle at most once. It returns
-// the Pipeline's error, or [context.DeadlineExceeded] if the caller's time ran
-// out before admission.
-func Serve(ctx context.Context, p *seawall.Pipeline, terms *Terms, option seawall.CallOption, handle func(Admission) error) error {
-	guarded, c := ctx, newCaller(ctx, terms)
-	if c != nil {
-		guarded = c
-		defer c.end()
+var errNilPipeline = check.NotMade("Pipeline", "seawall.New")
+
+// Serve admits a request through p, and calls handle at most once. own replaces p's
+// timeouts. It returns the Pipeline's error, or [context.DeadlineExceeded] if the
+// caller's time ran out before admission.
+func Serve(ctx context.Context, p *seawall.Pipeline, terms *Terms, own timeout.Config, handle func(Admission) error) error {
+	if p == nil || steps.Of(p) == nil {
+		return errNilPipeline
 	}
-	ran := false
-	_, attempt, err := seawall.Hold(guarded, p, func(admitted context.Context, a *seawall.Attempt) (none struct{}, _ error) {
-		if ran { // Only a Classify that drops marks leads here.
-			return none, errRanAlready
-		}
-		if ran = true; admitted != guarded {
-			ctx = withValues{ctx, admitted}
-		}
-		return none, handle(Admission{ctx, c, a})
-	}, seawall.Inbound(terms.Route), seawall.OwnDeadline(), option)
-	attempt.Release(nil)
-	if !ran && c != nil && hasPassed(earlier(c.inContext, c.inHeader)) {
-		return context.DeadlineExceeded
+	var c caller
+	inbound := steps.Inbound{Route: route.IDOf(terms.Route), Total: own.Total, Attempt: own.Attempt}
+	if c.inContext, _ = ctx.Deadline(); !c.inContext.IsZero() {
+		c.allowed = time.Until(c.inContext)
 	}
+	if terms.Timeout > 0 && !terms.LongBody {
+		c.inHeader, inbound.Left = time.Now().Add(terms.Timeout), terms.Timeout
+	}
+	served, err := steps.Of(p).Admit(ctx, inbound)
+	if err != nil {
+		if hasPassed(earlier(c.inContext, c.inHeader)) {
+			return context.DeadlineExceeded
+		}
+		return err
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			served.Drop(policy.Panicked)
+		}
+	}()
+	if err = served.Inject(); err == nil {
+		err = handle(Admission{served, c})
+	}
+	left, hasLeft := err.(callerLeftError) //nolint:errorlint // Failure returns it bare.
+	if hasLeft {
+		err = left.error
+	}
+	err = served.End(err, hasLeft)
+	returned = true
 	return err
 }
 
-// withValues adds the values that the Pipeline put in its context, such as the mark of a probe.
-type withValues struct {
-	context.Context
-	values context.Context
-}
+// A callerLeftError is the failure of a request whose caller's own deadline had passed.
+type callerLeftError struct{ error }
 
-func (c withValues) Value(key any) any {
-	if value := c.Context.Value(key); value != nil {
-		return value
+func hasPassed(deadline time.Time) bool { return !deadline.IsZero() && time.Until(deadline) <= 0 }
+
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
-	return c.values.Value(key)
+	return a
 }

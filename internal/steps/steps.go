@@ -19,14 +19,15 @@ type Attempt interface {
 	// another After comes first. It reuses the timer of the timeouts, so call it only
 	// once Hold has returned.
 	After(d time.Duration, w Waker)
-	// UsualLatency returns how long requests take on an inbound attempt's route, or zero.
-	UsualLatency() time.Duration
 }
 
 // Pipeline is the steps of a *seawall.Pipeline. A *seawall.Error holds those of its Pipeline.
 type Pipeline interface {
 	// Degraded counts a fallback's answer, with its Cause and Age.
 	Degraded(ctx context.Context, cause error, age time.Duration)
+	// Admit asks the gates for a request that this process serves, and makes no retry
+	// and no context. Its error is a *seawall.Error.
+	Admit(ctx context.Context, r Inbound) (Served, error)
 	// HasLongQueue reports whether any bulkhead has one.
 	HasLongQueue() bool
 }
