@@ -59,6 +59,7 @@ test-long:
 	$(call absent,redis-server,the tests that need a real server were skipped)
 	$(call absent,chromium,the status page's browser tests were skipped)
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || echo 'note: PostgreSQL is not installed, so the tests on it were skipped'
+	$(call absent,pgbouncer,the tests on PgBouncer were skipped)
 	$(call absent,mariadb-install-db,the tests on MariaDB were skipped)
 
 .PHONY: shared-packages $(MODULES:%=test-in-%) $(WITH_LARGE:%=large-in-%) $(SIMULATIONS:%=simulate-in-%)

@@ -9,7 +9,6 @@ import (
 	"github.com/seawall-go/seawall/internal/check"
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/deadline"
-	"github.com/seawall-go/seawall/internal/refusals"
 	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
@@ -28,7 +27,6 @@ type call struct {
 	slot           route.Slot
 	holds          bool // The work outlives the function; see Hold.
 	hasFallback    bool
-	isFallback     bool
 	waits          bool         // See policy.WithWaiting. Such a call is never hedged.
 	set            *balance.Set // Nil except in DoOn and its like.
 
@@ -177,8 +175,8 @@ func (c *call) failure(ctx context.Context) error {
 	// A call that Share or Reserve cut short fails before its caller's deadline. To
 	// the services above, a caller in a hurry would then look like an outage.
 	shed := outcome == policy.Refused || outcome == policy.Expired && c.deadlines.End.IsShortened()
-	if shed && !c.hasFallback && !c.isFallback { // fallback.Do reports it, if no fallback answers.
-		refusals.Report(ctx, err)
+	if shed && !c.hasFallback { // fallback.Do reports it, if no fallback answers.
+		policy.ReportShed(ctx)
 	}
 	c.pipeline.counters.calls.add(outcome)
 	if c.pipeline.isObserved() {

@@ -28,7 +28,7 @@ type traits struct {
 // AtMostOnce is for a call that must not take effect twice, such as a payment.
 // It is never hedged, and is retried only after an error marked [policy.Unsent].
 // If it may have reached the dependency, its error is marked [policy.NoRetry],
-// so that no Pipeline further out repeats it either.
+// so that no Pipeline further out repeats it either, and no fallback answers it.
 func AtMostOnce() CallOption { return CallOption{traits: traits{atMostOnce: true}} }
 
 // WithTimeout replaces, for one call, each of the Pipeline's timeouts that cfg

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/deadline"
-	"github.com/seawall-go/seawall/internal/sent"
 )
 
 // Permanent marks err as an answer: the dependency works, and it said no (not
@@ -118,9 +117,6 @@ func marksOf(err error) (m marks) {
 		case interface{ Timeout() bool }:
 			if e.Timeout() {
 				m.flags |= timedOut
-			}
-			if sent.IsMark(err) {
-				m.flags |= noRetry
 			}
 		case interface{ Unwrap() error }:
 			if isBackoffPermanent(err) {

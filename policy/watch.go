@@ -2,8 +2,7 @@ package policy
 
 import (
 	"context"
-
-	"github.com/seawall-go/seawall/internal/refusals"
+	"sync/atomic"
 )
 
 // A ShedWatch is a context that remembers whether a call made with it was shed.
@@ -11,7 +10,7 @@ import (
 // own dependency was shed passes the mark up without any code of its own.
 type ShedWatch struct {
 	context.Context
-	reports refusals.Reports
+	seen atomic.Bool
 }
 
 // WatchShed returns a child of ctx that watches for shed calls.
@@ -19,15 +18,21 @@ func WatchShed(ctx context.Context) *ShedWatch { return &ShedWatch{Context: ctx}
 
 // ReportShed tells the nearest [ShedWatch] in ctx, if any, that a call was
 // shed. A Pipeline does this itself, unless a fallback answered.
-func ReportShed(ctx context.Context) { refusals.Report(ctx, nil) }
+func ReportShed(ctx context.Context) {
+	if w, ok := ctx.Value(watchKey{}).(*ShedWatch); ok {
+		w.seen.Store(true)
+	}
+}
+
+type watchKey struct{}
 
 // Seen reports whether any call was shed so far, and not answered by a fallback.
-func (w *ShedWatch) Seen() bool { return w.reports.Any() }
+func (w *ShedWatch) Seen() bool { return w.seen.Load() }
 
 // Value implements [context.Context].
 func (w *ShedWatch) Value(key any) any {
-	if key == (refusals.Key{}) {
-		return &w.reports
+	if key == (watchKey{}) {
+		return w
 	}
 	return w.Context.Value(key)
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/refusals"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -82,7 +81,7 @@ func (a *Attempt) end(cause error) {
 			err = a.forCaller(cause)
 		}
 		if policy.IsShed(err) {
-			refusals.Report(a.stream.Context, cause)
+			policy.ReportShed(a.stream.Context)
 		}
 		a.ended.Store(a.ctx.Err() == nil)
 		a.Release(err)

@@ -1,3 +1,5 @@
+// Package sent tells the work around a write that it may have taken effect, so that
+// nothing repeats it or answers in its place.
 package sent
 
 import (
