@@ -148,7 +148,7 @@ func (s *stage) play(t *testing.T, transport http.RoundTripper, url string, q qu
 	begun := make(chan struct{})
 	s.mu.Lock()
 	s.script, s.arrivals, s.cancel, s.begun = script, nil, cancel, begun
-	s.emptyRead = q.Mark == "once" && q.Size == 0 && (q.Method == "GET" || q.Method == "HEAD" || q.Method == "OPTIONS")
+	s.emptyRead = q.Mark == "once" && q.Size == 0 && (q.Method == http.MethodGet || q.Method == http.MethodHead || q.Method == http.MethodOptions)
 	s.mu.Unlock()
 
 	resp, err := (&http.Client{Transport: transport}).Do(q.request(ctx, t, url))

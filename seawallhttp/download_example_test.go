@@ -15,6 +15,10 @@ import (
 )
 
 func ExampleTransport_download() {
+	files, err := seawall.New("files", seawall.Defaults())
+	if err != nil {
+		log.Fatal(err)
+	}
 	// This server cuts each response after 20 bytes.
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		whole := httptest.NewRecorder()
@@ -26,10 +30,6 @@ func ExampleTransport_download() {
 	}))
 	defer server.Close()
 
-	files, err := seawall.New("files", seawall.Defaults())
-	if err != nil {
-		log.Fatal(err)
-	}
 	transport := seawallhttp.NewTransport(http.DefaultTransport, files)
 	transport.Prepare = func(req *http.Request) error {
 		fmt.Printf("GET with Range %q\n", req.Header.Get("Range"))
@@ -37,7 +37,8 @@ func ExampleTransport_download() {
 	}
 	resp, err := (&http.Client{Transport: transport}).Get(server.URL)
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer resp.Body.Close()
 	whole, err := io.ReadAll(resp.Body)

@@ -103,7 +103,6 @@ func TestOnlyADownloadWhosePiecesAreSureToFitIsResumed(t *testing.T) {
 		"weak ETag":             {serving(file, "Etag", `W/"1"`), same, false},
 		"weak ETag, old date":   {serving(file, "Etag", `W/"1"`, "Last-Modified", "Fri, 31 Dec 1999 23:00:00 GMT"), same, false},
 		"no validator":          {serving(file), same, false},
-		"trailers":              {serving(file, "Etag", `"1"`, "Trailer", "Sum", "Transfer-Encoding", "chunked"), same, false},
 		"marked AtMostOnce":     {servingFile, seawallhttp.AtMostOnce, false},
 		"a POST that is marked": {servingFile, func(r *http.Request) *http.Request { r.Method = "POST"; return seawallhttp.Idempotent(r) }, false},
 		"no ranges": {func(w http.ResponseWriter, _ *http.Request) {
@@ -289,10 +288,10 @@ func FuzzRangeOfAResumption(f *testing.F) {
 			header := http.Header{"Etag": {`"1"`}, "Accept-Ranges": {"bytes"}}
 			if req.Header.Get("Range") == "" {
 				cut := io.MultiReader(strings.NewReader("ab"), iotest.ErrReader(io.ErrUnexpectedEOF))
-				return &http.Response{StatusCode: 200, Header: header, ContentLength: 5, Body: io.NopCloser(cut)}, nil
+				return &http.Response{StatusCode: http.StatusOK, Header: header, ContentLength: 5, Body: io.NopCloser(cut)}, nil
 			}
 			header.Set("Content-Range", contentRange)
-			return &http.Response{StatusCode: 206, Header: header, ContentLength: 3, Body: io.NopCloser(strings.NewReader("cde"))}, nil
+			return &http.Response{StatusCode: http.StatusPartialContent, Header: header, ContentLength: 3, Body: io.NopCloser(strings.NewReader("cde"))}, nil
 		}), patient(t)), get(t, "http://stub.test"))
 		if err == nil {
 			require.Regexp(t, `^bytes\s+\+?0*2-\s*\+?0*4/\s*\+?0*5`, contentRange)
@@ -301,5 +300,15 @@ func FuzzRangeOfAResumption(f *testing.F) {
 			require.NotEqual(t, "bytes 2-4/5", contentRange)
 			require.Equal(t, "ab", string(got))
 		}
+	})
+}
+
+// The trailers of a later piece would describe only that piece.
+func TestDownloadThatDeclaresTrailersIsNotResumed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := inMemoryHTTP2(t, cutAfter(600, serving(file, "Etag", `"1"`, "Trailer", "Sum")))
+		_, err := download(t, s.through(patient(t)), get(t, s.url))
+		require.Error(t, err)
+		assert.EqualValues(t, 1, s.hits.Load())
 	})
 }
