@@ -173,7 +173,7 @@ func TestAwkwardTrafficOnHealthyMembersIsNotHarmed(t *testing.T) {
 			"a failing tenant":       poisoned(0.5, time.Minute),
 			"bursts of poison":       poisoned(4, time.Second),
 			"flaky":                  busy(all(Health{Fail: 0.2})),
-			"blips":                  busy(inBursts(100*time.Millisecond, dead)),
+			"short outages":          busy(inBursts(100*time.Millisecond, dead)),
 			"a long tail":            with(busy(nil), func(s *Scenario) { s.Sigma = 1.2 }),
 			"cache misses":           with(usual(n, size[1], all(Health{Heavy: 0.2})), func(s *Scenario) { s.Service, s.Timeout = 2*time.Millisecond, 10*time.Second }),
 			"some calls hang":        usual(n, size[1], all(Health{Hang: 0.02})),
