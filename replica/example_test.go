@@ -35,8 +35,7 @@ func Example() {
 }
 
 func ExampleFollow() {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
+	ctx := context.Background() // The lookups stop when it ends.
 	askRegistry := func(context.Context) ([]string, error) { return []string{"a:80", "c:80"}, nil }
 
 	servers, err := replica.Follow(ctx, askRegistry, replica.Config{})

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/contrib/seawallredis"
 	"github.com/seawall-go/seawall/ratelimit"
 )
@@ -138,7 +139,9 @@ func TestDamagedKeyIsNamedAndHoldsNothingElseBack(t *testing.T) {
 
 func TestNoCallWaitsForAHungRedis(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		in := newInstance(t, withEverything).join(t, hungRedis(t), seawallredis.Config{})
+		in := newInstance(t, seawall.Config{
+			Breaker: &breaker.Config{ConsecutiveFailures: 5, OpenFor: 200 * time.Millisecond}, RateLimit: withEverything.RateLimit,
+		}).join(t, hungRedis(t), seawallredis.Config{})
 		for i := range 1000 {
 			in.broken.Store(i%100 > 80)
 			start := time.Now()

@@ -69,7 +69,8 @@ func (c *client) keepCalling(t *testing.T, method string) (stop func()) {
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
-			for ctx.Err() == nil && assert.NoError(t, c.call(method)) {
+			for ok := true; ok && ctx.Err() == nil; {
+				ok = assert.NoError(t, c.call(method))
 			}
 		})
 	}
