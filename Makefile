@@ -24,7 +24,7 @@ absent = @command -v $(1) >/dev/null || echo "note: $(1) is not on PATH, so $(2)
 
 # make test-long runs what these three lists name, and make test runs everything else.
 # Modules that start a browser, databases or a fleet, or build large SDKs or the peers:
-LONG := ./interop/browser ./examples/fleet ./examples/sdks ./interop/databases $(filter ./bench%,$(MODULES))
+LONG := ./interop/routers ./interop/browser ./examples/fleet ./examples/sdks ./interop/databases $(filter ./bench%,$(MODULES))
 # Tests that are large on purpose:
 LARGE := (TestFiftyInstancesSend|TestNoneOf100000Payments|TestMillionKeysLeave|TestAMillionKeysLeave)
 # Packages that run without -race, which makes a simulation ten times slower:

@@ -9,6 +9,8 @@ import (
 	"github.com/failsafe-go/failsafe-go/failsafehttp"
 	"github.com/go-kratos/aegis/ratelimit"
 	"github.com/go-kratos/aegis/ratelimit/bbr"
+	"github.com/zeromicro/go-zero/core/load"
+	"github.com/zeromicro/go-zero/core/logx"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -41,7 +43,8 @@ var guards = map[string]guard{
 			return failsafegrpc.NewUnaryServerInterceptor(adaptivelimiter.NewWithDefaults[any]())
 		},
 	},
-	"kratos": {bbrOverHTTP, bbrOverGRPC},
+	"go-zero": {shedderOverHTTP, shedderOverGRPC},
+	"kratos":  {bbrOverHTTP, bbrOverGRPC},
 }
 
 func defaults() *seawall.Pipeline {
@@ -75,5 +78,35 @@ func bbrOverGRPC() grpc.UnaryServerInterceptor {
 		reply, err := next(ctx, req)
 		done(ratelimit.DoneInfo{Err: err})
 		return reply, err
+	}
+}
+
+func newShedder() load.Shedder {
+	logx.Disable() // It would write to the output that the trial reads.
+	return load.NewAdaptiveShedder()
+}
+
+func shedderOverHTTP(next http.Handler) http.Handler {
+	shedder := newShedder()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		promise, err := shedder.Allow()
+		if err != nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		next.ServeHTTP(w, r)
+		promise.Pass()
+	})
+}
+
+func shedderOverGRPC() grpc.UnaryServerInterceptor {
+	shedder := newShedder()
+	return func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		promise, err := shedder.Allow()
+		if err != nil {
+			return nil, status.Error(codes.ResourceExhausted, "overloaded")
+		}
+		defer promise.Pass()
+		return next(ctx, req)
 	}
 }

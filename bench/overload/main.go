@@ -1,7 +1,7 @@
 // Overload measures what each guard saves of an overloaded server. The server is
 // a real process on loopback, whose handlers either wait for a pool or only
 // compute. Its callers know nothing of the guard. The command fails if seawall
-// keeps less than 75% of the capacity.
+// keeps less than 80% of the capacity, or 65% under a limit on its processors.
 //
 // A flag takes a list, and every combination is played:
 //
@@ -18,19 +18,23 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/zeromicro/go-zero/core/logx"
 )
 
 const (
-	floor    = 75 // The percentage of capacity that seawall must keep.
-	poolSize = 2
+	floor, limitedFloor = 80, 65 // The percentage of capacity that seawall must keep.
+	poolSize            = 2
 )
 
 var (
-	guardNames = flag.String("guards", "none,failsafe-go,kratos,seawall", "the guards")
+	guardNames = flag.String("guards", "none,failsafe-go,kratos,go-zero,seawall", "the guards")
 	handlers   = flag.String("handlers", "pool,compute", "what a handler does")
 	work       = flag.String("work", "7ms", "how long it does that")
 	protocols  = flag.String("protocols", "http1", "http1, http2 or grpc")
 	procs      = flag.String("procs", "1", "the server's GOMAXPROCS")
+	cpus       = flag.String("cpus", "0", "the server's limit in processors, such as 0.5; 0 is none")
+	instant    = flag.String("instant", "0", "the share of requests that are answered at once")
 	loads      = flag.String("load", "3", "new calls, as a multiple of the capacity")
 	tries      = flag.Int("tries", 3, "how often a caller tries")
 	background = flag.Int("background", 0, "goroutines in the server that compute all the time")
@@ -49,6 +53,8 @@ func list[T any](text string, parse func(string) (T, error)) (values []T) {
 	}
 	return values
 }
+
+func parseFloat(text string) (float64, error) { return strconv.ParseFloat(text, 64) }
 
 func oneOf(names ...string) func(string) (string, error) {
 	return func(name string) (string, error) {
@@ -69,7 +75,11 @@ func servers() (all []server) {
 					if handler == "pool" {
 						s.Pool = poolSize
 					}
-					all = append(all, s)
+					for _, s.CPUs = range list(*cpus, parseFloat) {
+						for _, s.Instant = range list(*instant, parseFloat) {
+							all = append(all, s)
+						}
+					}
 				}
 			}
 		}
@@ -82,12 +92,18 @@ func (s server) String() string {
 	if s.Pool > 0 {
 		handler = fmt.Sprintf("holds one of a pool of %d for %v", s.Pool, s.Work)
 	}
+	if s.Instant > 0 {
+		handler += fmt.Sprintf(", but answers %.0f%% at once", 100*s.Instant)
+	}
+	if s.CPUs > 0 {
+		handler += fmt.Sprintf("; limited to %v processors", s.CPUs)
+	}
 	return fmt.Sprintf("The handler %s; %s; GOMAXPROCS=%d", handler, s.Protocol, s.Procs)
 }
 
 func run() (missed error) {
-	names := list(*guardNames, oneOf("none", "failsafe-go", "kratos", "seawall"))
-	multiples := list(*loads, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) })
+	names := list(*guardNames, oneOf("none", "failsafe-go", "kratos", "go-zero", "seawall"))
+	multiples := list(*loads, parseFloat)
 	for _, s := range servers() {
 		capacity, err := s.capacity(*calm)
 		if err != nil {
@@ -103,8 +119,12 @@ func run() (missed error) {
 				}
 				fmt.Printf("%-12s %7.1fx %7.0f%% %7.1f%% %5d ms %5d ms %7.1f s %5d MB\n",
 					s.Guard, r.offered, r.goodput, r.success, r.p50.Milliseconds(), r.p99.Milliseconds(), r.recovery.Seconds(), r.memory>>20)
-				if s.Guard == "seawall" && load > 1 && r.goodput < floor {
-					missed = errors.Join(missed, fmt.Errorf("%v: seawall kept less than %d%% at %v times the capacity", s, floor, load))
+				least := floor
+				if s.CPUs > 0 {
+					least = limitedFloor
+				}
+				if s.Guard == "seawall" && load > 1 && r.goodput < float64(least) {
+					missed = errors.Join(missed, fmt.Errorf("%v: seawall kept less than %d%% at %v times the capacity", s, least, load))
 				}
 			}
 		}
@@ -114,6 +134,7 @@ func run() (missed error) {
 
 func main() {
 	serveIfAsked()
+	logx.Disable()
 	flag.Parse()
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)

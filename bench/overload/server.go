@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -27,6 +28,10 @@ type server struct {
 	// Pool is how many handlers may wait out Work at once. With none, they compute for Work.
 	Pool int
 	Work time.Duration
+	// CPUs is the limit of its container, or zero for none.
+	CPUs float64
+	// Instant is the share of requests that it answers at once, as from a cache.
+	Instant float64
 	// Background is how many other goroutines compute all the time.
 	Background int
 	// StepsPerSecond makes Work the same computation in every process.
@@ -55,9 +60,14 @@ func (s server) start() (address string, stop func() (bytes uint64, _ error), _ 
 	if err := errors.Join(inputErr, outputErr, child.Start()); err != nil {
 		return "", nil, err
 	}
+	lift := func() {}
+	if s.CPUs > 0 {
+		lift = limitCPU(child.Process, s.CPUs, s.Procs)
+	}
 	lines := bufio.NewReader(output)
 	_, err = fmt.Fscanln(lines, &address)
 	return address, func() (bytes uint64, _ error) {
+		defer lift()
 		input.Close()
 		_, err := fmt.Fscanln(lines, &bytes)
 		return bytes, errors.Join(err, child.Wait())
@@ -130,6 +140,15 @@ func httpProtocols(name string) *http.Protocols {
 
 // handler returns work that, like much real work, goes on when its caller has left.
 func (s server) handler() func() {
+	if share := s.Instant; share > 0 {
+		s.Instant = 0
+		work := s.handler()
+		return func() {
+			if rand.Float64() >= share {
+				work()
+			}
+		}
+	}
 	if s.Pool == 0 {
 		return func() { compute(int(s.Work.Seconds() * s.StepsPerSecond)) }
 	}

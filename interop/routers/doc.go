@@ -1,0 +1,2 @@
+// Package routers tests the middleware with the routers that people use.
+package routers
