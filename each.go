@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -20,8 +21,8 @@ import (
 
 const (
 	defaultBatchConcurrency = 1000
-	// readAhead is how many items may be waiting for their first attempt. One that finds
-	// the dependency down does not count, so the batch then reads past a run of bad items.
+	// readAhead is how many items may be waiting for their first attempt. One that is held
+	// up does not count, so the batch reads past a run of bad items or a tenant's limit.
 	readAhead       = 32
 	maxFailuresKept = 10_000
 )
@@ -90,7 +91,8 @@ func (e *BatchError[T]) Unwrap() (errs []error) {
 
 // Each runs fn through p for every item, concurrently, as fast as the dependency
 // allows. Its calls wait out an outage; see [policy.WithWaiting]. An item that
-// fails does not stop the others; to stop, cancel ctx.
+// fails does not stop the others; to stop, cancel ctx, or use
+// [WithGrace] to let running attempts finish.
 //
 // Each returns once every item that it took has ended: nil if all of items
 // succeeded, and otherwise a [*BatchError]. A panic stops the batch, and reaches
@@ -140,11 +142,13 @@ func (b *batchRun[T]) runAll(caller context.Context, items iter.Seq[T]) (panicke
 		_ = group.Wait()
 	}()
 
-	stopped, taken := ctx.Err() != nil, 0
+	stopped, taken := stopOf(ctx).Err() != nil, 0
 	if !stopped {
 		for item := range items {
 			index := taken
-			taken++
+			if taken++; taken%readAhead == 0 {
+				runtime.Gosched() // Go runs the newest goroutine first, which could leave early items until last.
+			}
 			b.unstarted <- struct{}{}
 			group.Go(func() (panicked error) {
 				stack.Grow()
@@ -157,14 +161,14 @@ func (b *batchRun[T]) runAll(caller context.Context, items iter.Seq[T]) (panicke
 				b.runOne(ctx, index, item)
 				return nil
 			})
-			if stopped = ctx.Err() != nil; stopped {
+			if stopped = stopOf(ctx).Err() != nil; stopped {
 				break
 			}
 		}
 	}
 	panicked = group.Wait()
 	if stopped || b.result.Failed > 0 {
-		b.result.Stopped = check.Ended(caller)
+		b.result.Stopped = check.Ended(stopOf(caller))
 	}
 	return panicked
 }
@@ -178,6 +182,9 @@ func (b *batchRun[T]) runOne(ctx context.Context, index int, item T) {
 	}()
 	if b.Context != nil {
 		ctx = b.Context(ctx, item)
+	}
+	if stop := stopOf(ctx); stop.Err() != nil { // Then the call fails at once.
+		ctx = stop
 	}
 	err = b.pipeline.Run(waiting.OnHeldUp(ctx, started), func(ctx context.Context) error {
 		started()

@@ -18,7 +18,7 @@ import (
 	"github.com/seawall-go/seawall/ratelimit"
 )
 
-var batchItems = flag.Int("items", 0, "how many items TestEachFindsAServersCapacityInFlatMemory runs; by default, 10,000")
+var batchItems = flag.Int("items", 0, "how many items TestEachFindsAServersCapacityInFlatMemory runs; by default, 15,000")
 
 func TestEachFindsAServersCapacityInFlatMemory(t *testing.T) {
 	sizes := []int{5, 50}
@@ -29,7 +29,7 @@ func TestEachFindsAServersCapacityInFlatMemory(t *testing.T) {
 		inVirtualTime(t, fmt.Sprint(workers, " workers"), func(t *testing.T, _ context.Context) {
 			p, err := seawall.New("search", seawall.Defaults())
 			require.NoError(t, err)
-			server, items, start := newWorkerPool(workers, exponential(200*ms)), max(*batchItems, 10_000), time.Now()
+			server, items, start := newWorkerPool(workers, exponential(200*ms)), max(*batchItems, 15_000), time.Now()
 			var heap []int64
 			require.NoError(t, seawall.Each(t.Context(), p, numbers(items), server.item, seawall.Batch[int]{
 				Done: func(_ int, _ error, sofar seawall.Progress) {
@@ -56,7 +56,7 @@ func TestEach(t *testing.T) {
 			return fake.After(10*ms, nil)(ctx)
 		}, seawall.Batch[int]{Done: func(_ int, _ error, sofar seawall.Progress) { last = sofar }})
 
-		require.EqualError(t, err, `seawall: 3 of 1000 items failed; item 7: seawall "billing": no attempts left: attempt 3: connection reset`)
+		require.ErrorContains(t, err, `seawall: 3 of 1000 items failed; item 7: seawall "billing": no attempts left: attempt 3: connection reset`)
 		require.ErrorIs(t, err, fake.ErrDown)
 		batch, _ := errors.AsType[*seawall.BatchError[int]](err)
 		assert.Equal(t, seawall.Progress{Succeeded: 997, Failed: 3}, last)

@@ -3,7 +3,9 @@ package seawall_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -13,7 +15,32 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-func (s *soak) callWaiting(ctx context.Context, r *rand.Rand) { s.call(policy.WithWaiting(ctx), r) }
+// steps end well, since a waiting call could repeat the last one for an hour.
+func (s *soak) steps(r *rand.Rand) *fake.Dependency {
+	return fake.Script(s.step(r), s.step(r), s.step(r), fake.Succeed)
+}
+
+func (s *soak) callWaiting(ctx context.Context, r *rand.Rand) {
+	ctx, cancel := context.WithCancel(policy.WithPriority(policy.WithWaiting(ctx), policy.Priority(r.IntN(3)-1)))
+	defer cancel()
+	switch r.IntN(8) {
+	case 0:
+		ctx, cancel = context.WithTimeout(ctx, upTo(r, 30*ms))
+		defer cancel()
+	case 1:
+		defer time.AfterFunc(upTo(r, 5*ms), cancel).Stop()
+	}
+	dependency, option, most := s.steps(r), seawall.CallOption{}, 4
+	if r.IntN(10) == 0 {
+		option, most = seawall.AtMostOnce(), 1
+	}
+	defer func() {
+		checkSoakPanic(s.t, recover())
+		assert.LessOrEqual(s.t, dependency.Runs(), most)
+	}()
+	entries := slices.Sorted(maps.Keys(entryPoints))
+	s.noteReturn(ctx, entryPoints[entries[r.IntN(len(entries))]](s.p, option)(ctx, dependency.Call))
+}
 
 func (s *soak) consume(ctx context.Context, r *rand.Rand) {
 	if assert.NoError(s.t, s.p.Ready(ctx)) {
@@ -31,7 +58,7 @@ func (s *soak) runBatch(ctx context.Context, r *rand.Rand) {
 	var taken []*fake.Dependency
 	items := func(yield func(*fake.Dependency) bool) {
 		for range 40 {
-			item := fake.Script(s.step(r), s.step(r), s.step(r))
+			item := s.steps(r)
 			if taken = append(taken, item); !yield(item) {
 				return
 			}

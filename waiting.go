@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -21,206 +22,199 @@ import (
 )
 
 // This file is all that differs for a call made with policy.WithWaiting. It asks
-// the same gates as any call, without queueing in them, and between refusals it
-// stands in the Pipeline's waiting.Queue.
+// the same gates as any call, without queueing in them, when it has a turn of the
+// Pipeline's waiting.Queue.
+
+const (
+	defaultPatience = 10 * time.Second
+	// After a call that does not wait, those that do leave room for more for this long.
+	giveWayFor = time.Minute
+)
 
 // waiters are a Pipeline's waiting calls.
 type waiters struct {
 	queue waiting.Queue
 	n     atomic.Int64
+	// Of the calls that succeeded or were refused: those that waited, and the others.
+	own, others           atomic.Int64
+	giveWayUntil, readyAt atomic.Int64 // Instants.
 }
 
 func (w *waiters) count() int { return int(w.n.Load()) }
 
-func (p *Pipeline) startWaiters() { p.waiters.queue.Successes = &p.counters.attempts[policy.Succeeded] }
+func (p *Pipeline) startWaiters() { p.waiters.queue.Start(&p.counters.attempts[policy.Succeeded]) }
 
 // isWaiting is false inside the function of a waiting call, which holds a turn already.
 func (p *Pipeline) isWaiting(ctx context.Context) bool {
-	return policy.IsWaiting(ctx) && !p.waiters.queue.IsInside(ctx)
+	return policy.IsWaiting(ctx) && !p.waiters.queue.IsInside(ctx) && stopOf(ctx).Err() == nil
 }
 
 // A waiter is what a waiting call keeps between its attempts.
 type waiter struct {
-	spent    time.Duration // Of the total timeout.
-	lastTurn *waiting.Turn
+	*waiting.Call
+	spent     time.Duration // Of the total timeout.
+	result    policy.Result
+	isCounted bool // The latest attempt used one up.
+	stop      error
 }
 
 // loopWaiting is loop for a call that waits.
 func (c *call) loopWaiting(ctx context.Context, a *attempt, execute, discard func()) error {
-	var w waiter
+	all := &c.pipeline.waiters
+	all.n.Add(1)
+	defer all.n.Add(-1)
+	until, cancel := untilStopped(ctx)
+	defer cancel()
+	w := waiter{Call: all.queue.NewCall(c.now)}
+	defer w.Leave()
 	for {
-		if c.admitWaiting(ctx, &w, a, c.attempts+1) {
-			c.executeOnTurn(a, w.lastTurn, execute)
+		c.deadlines.End = c.deadlines.Latest // Only attempts use up the total timeout.
+		if c.deadlines.Run(until, c.deadlines.End, func(until context.Context) error { return c.admitWaiting(ctx, until, &w, a) }) == nil {
+			c.executeOnTurn(&w, a, execute)
 		}
 		if a.err == nil {
+			all.own.Add(1)
 			return c.success()
 		}
-		c.note(ctx, a)
-		if !a.ran || !c.mayRetryWaiting(ctx, &w) {
+		if c.note(ctx, a); !a.ran || !c.mayRetryWaiting(ctx, &w) {
 			return c.failure(ctx)
 		}
 		discard()
 		*a = attempt{}
-		c.pipeline.waiters.n.Add(1)
-		isStillThere := c.backOff(ctx)
-		if c.pipeline.waiters.n.Add(-1); !isStillThere {
+		if waiting.HeldUp(ctx); !c.backOff(until) {
 			return c.failure(ctx)
 		}
 	}
 }
 
-func (c *call) executeOnTurn(a *attempt, turn *waiting.Turn, execute func()) {
+// admitWaiting asks the gates at each of the call's turns, as long as until lasts. It returns a.err.
+func (c *call) admitWaiting(ctx, until context.Context, w *waiter, a *attempt) error {
+	queue, key, since := &c.pipeline.waiters.queue, steps.KeyOf(ctx), clock.Now()
+	last, leaveLine := queue.Line(until, key, waiting.Refusal{})
 	defer func() {
-		result := a.result
-		if result.Latency = clock.Latency(a.start); !a.ran {
-			result.Outcome = policy.Ignored
-		} else if a.deadline.At != clock.Never {
-			result.Timeout = a.deadline.At.Sub(a.start)
+		if leaveLine != nil {
+			leaveLine()
 		}
-		result.Attempt = a.number
-		turn.Done(result)
+		if d := clock.Latency(since); last.Err != nil || d >= time.Second { // A batch's items all wait a little.
+			c.waited(ctx, cmp.Or(last.By, policy.ByPace), d)
+		}
 	}()
-	if c.watchWrites(a) {
-		execute()
-	}
-}
-
-// admitWaiting is admit for a call that waits.
-func (c *call) admitWaiting(ctx context.Context, w *waiter, a *attempt, number int) (admitted bool) {
-	c.deadlines.End = c.deadlines.Latest // Only attempts use up the total timeout.
-	_ = c.deadlines.Run(ctx, c.deadlines.End, func(until context.Context) error {
-		admitted = c.waitForGates(ctx, until, w, a, number)
-		return nil
-	})
-	if admitted {
-		c.deadlines.End = c.deadlines.End.Within(a.start.Add(-w.spent), c.totalTimeout, deadline.Total)
-	}
-	return admitted
-}
-
-// waitForGates asks the gates at each of the call's turns, as long as until lasts.
-func (c *call) waitForGates(ctx, until context.Context, w *waiter, a *attempt, number int) (admitted bool) {
-	p := c.pipeline
-	p.waiters.n.Add(1)
-	defer p.waiters.n.Add(-1)
-
-	place := p.waiters.queue.NewPlace(steps.KeyOf(ctx))
-	defer place.Leave()
-	last, hasLine := place.Line()
-	turn := p.waiters.queue.NewTurn(number, w.lastTurn, c.attemptTimeout > 0 || c.totalTimeout > 0 || c.adaptiveTimeout != nil)
-	goesOn := !hasLine || place.WaitForFront(until, last)
-	if goesOn {
-		turn.Join(ctx)
-	}
-	var since clock.Instant // When it first waited aside.
-	for goesOn && turn.Wait(until) {
-		if c.askOnTurn(ctx, a, number, turn) {
-			w.lastTurn = turn
-			return true
+	for {
+		w.MaxAttempts, w.Patience = c.maxAttempts, cmp.Or(valueOf(c.given.Retry).Patience, defaultPatience)
+		ahead := w.Wait(until, last)
+		if *a = (attempt{claim: claim{plan: c.plan, ctx: ctx}}); last.Err == nil {
+			last = ahead
 		}
-		if a.result.Outcome != policy.Refused || !mayPass(a.err) {
-			turn.Leave()
-			return false
+		if until.Err() != nil {
+			c.endWait(until, a, last)
+			return a.err
 		}
-		last = waiting.Refusal{
-			By: a.refusal, Err: a.err, Lasts: policy.Judge(ctx, a.err).RetryAfter,
-			IsStop: errors.Is(a.err, ErrDisabled) || errors.Is(a.err, breaker.ErrOpen),
+		c.plan = c.pipeline.plan.Load() // An Update may be what ends the wait.
+		if c.askBehindOthers(ctx, a) && c.watchWrites(a) {
+			return nil
 		}
-		if last.IsStop || refusesAll(a.err) {
-			turn.Refused(last)
-			continue
+		if !mayPass(a) {
+			return a.err
 		}
-		// One tenant's limit must not hold up the others, so this call waits aside.
-		turn.Leave()
-		refusedAt, lasts := clock.Now(), last.Lasts
-		if errors.Is(a.err, steps.ErrKeyLimited) {
-			lasts = min(lasts, waiting.MaxPoll) // An Update may end it sooner.
-			if !place.WaitForFront(until, last) {
-				break
+		last = waiting.Refusal{By: a.refusal, Err: a.err, IsStop: errors.Is(a.err, ErrDisabled) || errors.Is(a.err, breaker.ErrOpen)}
+		poll := min(max(w.Patience/400, time.Millisecond), waiting.MaxPoll)
+		lasts := policy.Judge(ctx, a.err).RetryAfter
+		switch {
+		case errors.Is(a.err, steps.ErrKeyLimited): // One tenant's limit must not hold up the others.
+			if w.Leave(); leaveLine == nil {
+				_, leaveLine = queue.Line(until, key, last)
+			} else {
+				clock.Sleep(until, min(max(lasts, time.Millisecond), waiting.MaxPoll))
 			}
+		case last.IsStop || errors.Is(a.err, bulkhead.ErrFull) || errors.Is(a.err, ratelimit.ErrLimited):
+			last.Lasts = min(cmp.Or(lasts, poll), poll)
+		default: // Nor must a Gate of the user's own, which may refuse only this call.
+			w.Leave()
+			waiting.HeldUp(ctx)
+			clock.Sleep(until, lasts+time.Millisecond+rand.N(min(clock.Latency(since)/16, time.Second)+1))
 		}
-		since = cmp.Or(since, clock.Now())
-		spread := rand.N(min(clock.Latency(since)/16, time.Second) + 1)
-		if !clock.Sleep(until, max(lasts-clock.Now().Sub(refusedAt), 0)+time.Millisecond+spread) {
-			break
-		}
-		turn.Join(ctx)
 	}
-
-	*a = attempt{claim: claim{plan: c.plan, ctx: ctx, number: number}}
-	ended := c.deadlines.End.Explain(check.Ended(until))
-	if last.Err == nil {
-		last = p.waiters.queue.LastRefusal()
-	}
-	if last.Err != nil {
-		return a.refuse(last.By, &waitError{ended, last.Err})
-	}
-	return a.abandon(policy.Judge(ctx, ended).Outcome, ended)
 }
 
-func (c *call) askOnTurn(ctx context.Context, a *attempt, number int, turn *waiting.Turn) (admitted bool) {
-	returned := false
-	defer func() {
-		if !returned { // A gate panicked.
-			turn.Leave()
-		}
-	}()
-	c.plan, *a = c.pipeline.plan.Load(), attempt{} // An Update may be what ends the wait.
-	admitted, returned = c.askGates(ctx, a, number, clock.Now()), true
-	if admitted {
-		a.ctx = turn.Admitted(a.ctx)
+// askBehindOthers asks with Background priority if calls that do not wait use the
+// gates too, as those of another Pipeline may use Config.Gates.
+func (c *call) askBehindOthers(ctx context.Context, a *attempt) (admitted bool) {
+	all, calls, now := &c.pipeline.waiters, &c.pipeline.counters.calls, clock.Now()
+	if others := int64(calls[policy.Succeeded].Load()+calls[policy.Refused].Load()) - all.own.Load(); others > all.others.Load() {
+		all.others.Store(others)
+		all.giveWayUntil.Store(int64(now.Add(giveWayFor)))
 	}
+	if len(c.given.Gates) == 0 && int64(now) >= all.giveWayUntil.Load() || policy.PriorityOf(ctx) != policy.Normal {
+		return c.askGates(ctx, a, c.attempts+1, now)
+	}
+	admitted = c.askGates(policy.WithPriority(ctx, policy.Background), a, c.attempts+1, now)
+	a.ctx = policy.WithPriority(a.ctx, policy.Normal)
 	return admitted
 }
 
-// mayPass is false for the refusal of a Gate that says it will never admit the call.
-func mayPass(refusal error) bool {
-	outcome := policy.Judge(context.Background(), errors.Unwrap(refusal)).Outcome
-	return outcome != policy.Denied && outcome != policy.Ignored
+// mayPass reports whether a was refused by a gate that may admit it later.
+func mayPass(a *attempt) bool {
+	outcome := policy.Judge(context.Background(), errors.Unwrap(a.err)).Outcome
+	return a.result.Outcome == policy.Refused && outcome != policy.Denied && outcome != policy.Ignored
 }
 
-func refusesAll(refusal error) bool {
-	return errors.Is(refusal, bulkhead.ErrFull) || errors.Is(refusal, ratelimit.ErrLimited) && !errors.Is(refusal, steps.ErrKeyLimited)
+// endWait fills in an attempt that never got its turn.
+func (c *call) endWait(until context.Context, a *attempt, last waiting.Refusal) {
+	ended := c.deadlines.End.Explain(check.Ended(until))
+	if outcome := policy.Judge(until, ended).Outcome; last.Err == nil || outcome == policy.Canceled {
+		a.abandon(outcome, ended)
+	} else {
+		a.refuse(last.By, fmt.Errorf("%w while waiting: %w", ended, last.Err))
+	}
 }
 
-// A waitError is the end of a wait, and the refusal that caused the wait.
-type waitError struct{ ended, refusal error }
+func (c *call) executeOnTurn(w *waiter, a *attempt, execute func()) {
+	a.ctx = w.Admitted(a.ctx)
+	c.deadlines.End = c.deadlines.End.Within(a.start.Add(-w.spent), c.totalTimeout, deadline.Total)
+	c.pipeline.waiters.n.Add(-1)
+	defer c.pipeline.waiters.n.Add(1)
+	execute()
 
-func (e *waitError) Error() string   { return e.ended.Error() + " while waiting: " + e.refusal.Error() }
-func (e *waitError) Unwrap() []error { return []error{e.refusal, e.ended} }
+	result := a.result
+	if result.Latency = clock.Latency(a.start); a.deadline.At != clock.Never {
+		result.Timeout = a.deadline.At.Sub(a.start)
+	}
+	isFree := result.Unsent || result.RetryAfter > 0 || a.err != nil && steps.IsUnavailable(a.err)
+	if result.Outcome == policy.Refused { // Further down, so it is worth a retry.
+		result.Outcome, isFree = policy.Failed, true
+	}
+	result.NoRetry = result.NoRetry || !c.retries || c.maxAttempts == 1
+	if w.isCounted, w.stop = w.Done(result, isFree); w.isCounted {
+		w.spent += result.Latency - a.gained
+	}
+	w.result = result
+}
 
 // mayRetryWaiting is mayRetry for a call that waits. The queue takes the place of
-// the breaker's veto and of the budget, and a refusal further down is retried too.
+// the breaker's veto and of the budget.
 func (c *call) mayRetryWaiting(ctx context.Context, w *waiter) bool {
-	now, result := clock.Now(), c.result
-	if result.Outcome == policy.Refused {
-		result.Outcome = policy.Failed
-	}
-	if !c.retries || !result.Retryable() {
+	switch {
+	case c.maxAttempts == 1 && c.result.Retryable():
+		c.reason = retry.ErrMaxAttempts
+	case !w.result.Retryable():
 		return false
+	case w.stop != nil:
+		c.reason = w.stop
+	case c.totalTimeout > 0 && w.spent >= c.totalTimeout:
+		c.reason = retry.ErrNoTime
+	default:
+		c.schedule, c.reason = c.retrier.Next(ctx, c.schedule, steps.Failure{
+			Result: w.result, Attempts: c.attempts, Left: c.deadlines.Latest.Left(clock.Now()), IsPaced: true, IsFree: !w.isCounted,
+		})
 	}
-	if end := c.deadlines.End; end != c.deadlines.Latest {
-		w.spent = c.totalTimeout - end.Left(now)
-	}
-	var err error
-	c.schedule, err = c.retrier.Next(ctx, c.schedule, steps.Failure{Result: result, Attempts: c.attempts, Left: c.deadlines.Latest.Left(now), IsPaced: true})
-	c.schedule.Wait = max(c.schedule.Wait, w.lastTurn.LeastWait())
-	if c.attempts >= c.maxAttempts {
-		err = retry.ErrMaxAttempts
-	}
-	if err == nil && c.totalTimeout > 0 && w.spent >= c.totalTimeout {
-		err = retry.ErrNoTime
-	}
-	if err != nil {
-		c.stop(ctx, policy.NotRefused, err)
-	}
-	return err == nil
+	return c.reason == nil
 }
 
 // Ready returns nil once a call made with ctx would be admitted, so that a consumer
-// can pause before it takes a message. It reserves nothing, so make the call itself
-// with [policy.WithWaiting]. If ctx ends first, the error matches both the
-// context's and the refusal.
+// can pause before it takes a message. While only a probe is wanted, it lets one
+// consumer a second go on. It reserves nothing, so make the call itself with
+// [policy.WithWaiting]. If ctx ends first, the error matches both the context's and
+// the refusal.
 //
 // A Gate of your own is asked with Acquire, and released at once as Refused.
 func (p *Pipeline) Ready(ctx context.Context) error {
@@ -230,27 +224,32 @@ func (p *Pipeline) Ready(ctx context.Context) error {
 	if ctx == nil {
 		return check.ErrNilContext
 	}
-	p.waiters.n.Add(1)
-	defer p.waiters.n.Add(-1)
+	all := &p.waiters
+	all.n.Add(1)
+	defer all.n.Add(-1)
 
 	var refusal error
-	for poll := time.Millisecond; ctx.Err() == nil; poll = min(2*poll, waiting.MaxPoll) {
-		c := call{plan: p.plan.Load(), waits: true}
-		var a attempt
-		switch admitted := c.askGates(ctx, &a, 1, c.deadlines.Start(ctx, deadline.Limits{})); {
-		case admitted:
-			if a.abandon(policy.Refused, nil); p.waiters.queue.MayTake(!c.breakersAreClosed()) {
+	for poll := time.Millisecond; stopOf(ctx).Err() == nil; poll = min(2*poll, waiting.MaxPoll) {
+		c, a := call{plan: p.plan.Load(), waits: true}, attempt{}
+		now := c.deadlines.Start(ctx, deadline.Limits{})
+		switch {
+		case c.askBehindOthers(ctx, &a):
+			a.abandon(policy.Refused, nil)
+			isPaused, hasFresh := all.queue.Paused()
+			at := all.readyAt.Load()
+			if !isPaused && c.breakersAreClosed() || !hasFresh && int64(now) >= at && all.readyAt.CompareAndSwap(at, int64(now.Add(time.Second))) {
 				return nil
 			}
-		case a.result.Outcome == policy.Ignored || !mayPass(a.err):
-			return &Error{Pipeline: p.name, Reason: a.err}
-		case a.result.Outcome == policy.Refused:
+		case mayPass(&a):
 			refusal = a.err
+		case a.result.Outcome == policy.Refused || a.result.Outcome == policy.Ignored:
+			return &Error{Pipeline: p.name, Reason: a.err}
 		}
 		clock.Sleep(ctx, poll/2+rand.N(poll/2))
 	}
+	ended := check.Ended(stopOf(ctx))
 	if refusal != nil {
-		return &Error{Pipeline: p.name, Reason: &waitError{check.Ended(ctx), refusal}}
+		ended = fmt.Errorf("%w while waiting: %w", ended, refusal)
 	}
-	return &Error{Pipeline: p.name, Reason: check.Ended(ctx)}
+	return &Error{Pipeline: p.name, Reason: ended}
 }

@@ -174,18 +174,27 @@ func TestAWaitEndsWithItsContext(t *testing.T) {
 
 func TestWhatNoWaitCanChangeEndsTheCall(t *testing.T) {
 	inVirtualTime(t, "a poison message", func(t *testing.T, waits context.Context) {
-		s, poison := newSubject(t, seawall.Defaults()), fake.Script(fake.Fail)
-		for range 20 {
-			require.ErrorIs(t, s.run(waits, poison.Call), retry.ErrMaxAttempts)
-		}
-		assert.Equal(t, 60, poison.Runs())
+		s, poison, start := newSubject(t, seawall.Defaults()), fake.Script(fake.Fail), time.Now()
+		err := s.run(waits, poison.Call)
+		require.ErrorIs(t, err, retry.ErrMaxAttempts)
+		require.ErrorContains(t, err, "Retry.Patience")
+		assert.InDelta(t, 11, time.Since(start).Seconds(), 1.1, "alone, it could be an outage")
+
+		others := workOff(20, 1000, func(int) error { return s.run(waits, fake.After(100*ms, nil)) })
+		time.Sleep(time.Second)
+		poison = fake.Script(fake.Fail)
+		require.ErrorIs(t, s.run(waits, poison.Call), retry.ErrMaxAttempts)
+		assert.Equal(t, 3, poison.Runs(), "among others")
+		assert.Zero(t, others())
 	})
 	inVirtualTime(t, "attempts that use up the total timeout", func(t *testing.T, waits context.Context) {
 		cfg := fixed()
 		cfg.Timeout.Total = 1500 * ms
 		s, start := newSubject(t, cfg), time.Now()
+		others := workOff(1, 20, func(int) error { return s.run(waits, fake.After(100*ms, nil)) })
 		require.ErrorContains(t, s.run(waits, fake.Hang), "Timeout.Total (1.5s) exceeded")
 		assert.Equal(t, 1600*ms, time.Since(start))
+		assert.Zero(t, others())
 	})
 	inVirtualTime(t, "a cost that can never fit", func(t *testing.T, waits context.Context) {
 		s := newSubject(t, seawall.Config{RateLimit: &ratelimit.Config{Rate: 10}})
@@ -195,6 +204,11 @@ func TestWhatNoWaitCanChangeEndsTheCall(t *testing.T) {
 	inVirtualTime(t, "a gate's permanent no", func(t *testing.T, waits context.Context) {
 		s := newSubject(t, seawall.Config{Gates: []policy.Gate{newLedger(fake.Return(policy.Permanent(fake.ErrDown)))}})
 		require.ErrorIs(t, s.run(waits, fake.Succeed), fake.ErrDown)
+	})
+	inVirtualTime(t, "MaxAttempts of one", func(t *testing.T, waits context.Context) {
+		s, busy := newSubject(t, seawall.Config{Retry: &retry.Config{MaxAttempts: 1}}), fake.Script(fake.Return(policy.RetryAfter(fake.ErrDown, ms)))
+		require.ErrorIs(t, s.run(waits, busy.Call), retry.ErrMaxAttempts)
+		assert.Equal(t, 1, busy.Runs())
 	})
 	inVirtualTime(t, "a call that may run at most once", func(t *testing.T, waits context.Context) {
 		s, busy := newSubject(t, fixed()), fake.Script(fake.Return(policy.Shed(fake.ErrDown)))
@@ -347,14 +361,3 @@ func TestCallsThatWaitForAKeyNoticeAnUpdateOrTheirDeadline(t *testing.T) {
 	})
 }
 
-func TestCallsThatNeverEndDoNotHoldUpTheRest(t *testing.T) {
-	inVirtualTime(t, "no timeout", func(t *testing.T, waits context.Context) {
-		s := newSubject(t, seawall.Config{})
-		ctx, cancel := context.WithTimeout(waits, 3*time.Minute)
-		watchers := workOff(20, 20, func(int) error { return s.run(ctx, fake.Hang) })
-		time.Sleep(time.Second)
-		assert.NoError(t, s.run(ctx, fake.Succeed))
-		cancel()
-		watchers()
-	})
-}

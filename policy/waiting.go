@@ -16,7 +16,10 @@ var waitingInUse atomic.Bool
 //
 // Such calls start a few at a time, speed up to what the dependency can take, and
 // give way to calls that do not wait. Only their attempts use up Timeout.Total.
-// Retry.MaxAttempts still holds, so a call that can never succeed ends.
+//
+// An error that is unsent or shed, asks for a wait, or is an HTTP 429 or 503 or gRPC's
+// Unavailable, uses no attempt. Other errors do while other calls succeed. While none
+// does, the calls pause and probe, and one is given up every Retry.Patience.
 func WithWaiting(ctx context.Context) context.Context {
 	if !waitingInUse.Load() {
 		waitingInUse.Store(true)

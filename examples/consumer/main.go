@@ -14,21 +14,24 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/policy"
 )
 
-// consume is one worker.
+// consume is one worker. It returns soon after ctx ends.
 func consume(ctx context.Context, mail *seawall.Pipeline, queue *broker, send func(context.Context, message) error) {
-	ctx = policy.WithWaiting(ctx)
-	for mail.Ready(ctx) == nil { // In an outage, messages stay with the broker.
+	work, cancel := seawall.WithGrace(ctx, 20*time.Second)
+	defer cancel()
+	for mail.Ready(work) == nil { // In an outage, messages stay with the broker.
 		m, ok := queue.receive(ctx)
 		if !ok {
 			return
 		}
-		if err := mail.Run(ctx, func(ctx context.Context) error { return send(ctx, m) }); err != nil {
-			queue.reject(m)
-		} else {
+		switch err := mail.Run(work, func(ctx context.Context) error { return send(ctx, m) }); {
+		case err == nil:
 			queue.acknowledge()
+		case ctx.Err() != nil: // We are shutting down.
+			queue.handBack(m)
+		default:
+			queue.reject(m)
 		}
 	}
 }
@@ -42,6 +45,15 @@ type broker struct {
 	deadLetters chan int
 }
 
+func newBroker(messages int) *broker {
+	b := &broker{messages: make(chan message, messages), deadLetters: make(chan int, messages)}
+	b.unsettled.Add(messages)
+	for id := range messages {
+		b.messages <- message{id: id}
+	}
+	return b
+}
+
 func (b *broker) receive(ctx context.Context) (message, bool) {
 	select {
 	case m := <-b.messages:
@@ -53,6 +65,11 @@ func (b *broker) receive(ctx context.Context) (message, bool) {
 }
 
 func (b *broker) acknowledge() { b.unsettled.Done() }
+
+func (b *broker) handBack(m message) {
+	m.deliveries--
+	b.messages <- m
+}
 
 func (b *broker) reject(m message) {
 	if m.deliveries < 5 {
@@ -69,11 +86,7 @@ func run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	queue := &broker{messages: make(chan message, messages), deadLetters: make(chan int, messages)}
-	queue.unsettled.Add(messages)
-	for id := range messages {
-		queue.messages <- message{id: id}
-	}
+	queue := newBroker(messages)
 
 	var sent atomic.Int32
 	start := time.Now()

@@ -3,77 +3,48 @@ package waiting
 import (
 	"context"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/seawall-go/seawall/internal/clock"
 )
 
 // A line holds the calls that wait for one key's rate limit. Only the first of them
 // asks, so that small costs cannot keep a large one refused.
 type line struct {
-	front   *semaphore.Weighted
+	front   chan struct{} // A semaphore.
 	calls   int
-	refusal Refusal // The one that began it.
+	refusal Refusal
 }
 
-// A Place is one attempt's place in the line of its key, if it needs one.
-type Place struct {
-	queue   *Queue
-	key     string
-	line    *line
-	isFirst bool
-}
-
-// NewPlace returns a Place that is in no line yet. Leave must follow.
-func (q *Queue) NewPlace(key string) Place { return Place{queue: q, key: key} }
-
-// Line reports whether calls of the same key are waiting, and for what.
-func (p *Place) Line() (Refusal, bool) {
-	if !p.queue.hasHadLines.Load() {
-		return Refusal{}, false
+// Line waits for the front of key's line, or for the end of until. It starts a line only
+// after a refusal, and otherwise may return no leave. It returns what the line waits for.
+func (q *Queue) Line(until context.Context, key string, r Refusal) (_ Refusal, leave func()) {
+	var l *line
+	q.change(func(clock.Instant) {
+		if l = q.lines[key]; l == nil && r.Err != nil {
+			l = &line{front: make(chan struct{}, 1), refusal: r}
+			q.lines[key] = l
+		}
+		if l != nil {
+			l.calls++
+		}
+	})
+	if l == nil {
+		return r, nil
 	}
-	p.queue.mu.Lock()
-	defer p.queue.mu.Unlock()
-	if l := p.queue.lines[p.key]; l != nil {
-		return l.refusal, true
+	HeldUp(until)
+	isFirst := false
+	select {
+	case l.front <- struct{}{}:
+		isFirst = true
+	case <-until.Done():
 	}
-	return Refusal{}, false
-}
-
-// WaitForFront joins the line, and returns true once p is first in it. It returns
-// false if ctx ends before that.
-func (p *Place) WaitForFront(ctx context.Context, r Refusal) bool {
-	if p.line == nil {
-		p.join(r)
-		p.isFirst = p.line.front.Acquire(ctx, 1) == nil
-	}
-	return p.isFirst
-}
-
-func (p *Place) join(r Refusal) {
-	q := p.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.lines == nil {
-		q.lines = make(map[string]*line)
-		q.hasHadLines.Store(true)
-	}
-	if p.line = q.lines[p.key]; p.line == nil {
-		p.line = &line{front: semaphore.NewWeighted(1), refusal: r}
-		q.lines[p.key] = p.line
-	}
-	p.line.calls++
-}
-
-// Leave gives the front to the next call.
-func (p *Place) Leave() {
-	if p.line == nil {
-		return
-	}
-	if p.isFirst {
-		p.line.front.Release(1)
-	}
-	p.queue.mu.Lock()
-	defer p.queue.mu.Unlock()
-	if p.line.calls--; p.line.calls == 0 {
-		delete(p.queue.lines, p.key)
+	return l.refusal, func() {
+		q.change(func(clock.Instant) {
+			if l.calls--; l.calls == 0 {
+				delete(q.lines, key)
+			}
+		})
+		if isFirst {
+			<-l.front
+		}
 	}
 }

@@ -1,109 +1,124 @@
 package waiting
 
 import (
+	"cmp"
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/streak"
+	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/retry"
 )
 
 const (
-	// relapsePause is the least pause when the dependency is down again as soon as it is
-	// back. That is how a quota looks, and most quotas refill in a second.
-	relapsePause = time.Second
-	// A shorter pause than this is more often caused by bad items or a quota than by an outage.
-	shortestOutage = 2 * relapsePause
-	// probeOften is the longest gap between probes early in an outage.
-	probeOften = 3 * time.Second
+	leastGap, mostGap = 50 * time.Millisecond, time.Second // Between probes.
+	chance            = 1e-3                               // A streak that is less likely than this is unusual.
+	streakFades       = 0.99                               // By this, for each call, in the streak's usual share.
+	// A call whose failures use no attempt ends once it has failed for this long while others succeed.
+	mostPassedFor = time.Hour
 )
 
-// A pause is the state of a Queue while the dependency seems down. Only one call at
-// a time runs, and not before probeAt.
+var errNoPatience = fmt.Errorf("%w, and no call has succeeded within Retry.Patience", retry.ErrMaxAttempts)
+
+// A pause lasts from an unusual streak of failures until a success.
 type pause struct {
-	since, probeAt clock.Instant
-	askedUntil     clock.Instant // The dependency asked for this much, so no success ends it sooner.
-	probes         int
-	mostWaiting    int
-	successes      uint64 // Those of Queue.Successes that came before it, or from waiting calls.
+	since, probeAt, lossAt clock.Instant
+	successes              uint64 // The Queue's, when an attempt last ended.
 }
 
-// throttled pauses for the wait that four attempts close together are asked for. Fewer may
-// have met a limit of their own, such as a tenant's. A long wait may too, so probes go on.
-func (q *Queue) throttled(t *Turn, wait time.Duration, now clock.Instant) {
-	const near = 4 // In turns. Bad items may come between, and attempts end in any order.
-	others := 0
-	for _, turn := range q.throttledTurns {
-		if turn != 0 && max(turn, t.number)-min(turn, t.number) <= near {
-			others++
-		}
+// noBadItems is a Streak that expects no failure, so that a new consumer loses nothing to an outage.
+var noBadItems = func() (s streak.Streak) {
+	for range 2000 {
+		s.Succeed(0)
 	}
-	q.throttledTurns[t.number%uint64(len(q.throttledTurns))] = t.number
-	if others < near-1 {
-		return
-	}
-	if !q.isPaused() {
-		q.beginPause(now)
-	}
-	p := &q.pause
-	p.askedUntil = max(p.askedUntil, now.Add(min(wait, probeOften)))
-	p.probeAt = max(p.probeAt, p.askedUntil)
-}
+	return s
+}()
 
 func (q *Queue) isPaused() bool { return q.pause.since != 0 }
 
-// isDown begins a pause when the suspects are too many. It ends one when a call that
-// does not wait has found the dependency well.
-func (q *Queue) isDown(now clock.Instant) bool {
-	if q.isPaused() {
-		// A waiting call's success is counted a moment before its turn ends.
-		if int64(q.Successes.Load()-q.pause.successes) > int64(q.running) {
-			q.resume(now)
-			q.evidence.suspects = nil
+// isUnusual reports whether bad items do not explain the streak.
+func (q *Queue) isUnusual() bool {
+	// The usual share starts at zero, so it is too low until many calls have run.
+	share := max(q.streak.Usual(), 0) / (1 - math.Pow(streakFades, float64(max(q.calls-q.streak.Calls, 1))))
+	return q.streak.Calls > 0 && (q.retriesWork || q.streak.Calls >= streak.Length(share, chance))
+}
+
+// Done ends the turn of an attempt that ran. isFree says that a failure is not its
+// item's fault. Done reports whether the attempt was counted, and why the call should
+// not try again, if there is a reason.
+func (c *Call) Done(result policy.Result, isFree bool) (isCounted bool, stop error) {
+	q, isCounted := c.queue, !isFree && !c.isProbe
+	q.change(func(now clock.Instant) {
+		hadTurn := c.hasTurn
+		c.endTurn()
+		q.askAt = 0 // It may have freed a slot of a bulkhead.
+		if c.list, c.runs, c.wasFree = &q.retries, c.runs+1, isFree; c.runs == 1 {
+			q.calls, c.firstStart = q.calls+1, c.start
 		}
-		return q.isPaused()
-	}
-	// First attempts lose nothing, so they go on while those that run may clear the suspects.
-	if excess := q.evidence.excess(q.window.lastLength); excess >= q.running || excess >= 0 && q.lists[0].Len() == 0 {
-		q.beginPause(now)
-	}
-	return q.isPaused()
+		if q.streak.NewestSuccess > c.firstStart {
+			c.passedAt = cmp.Or(c.passedAt, now)
+		}
+		if hadTurn && result.Outcome.IsSuccess() {
+			c.succeeded(result)
+		} else if hadTurn && result.Outcome.IsFailure() {
+			c.failed(result, isFree, now)
+		}
+		if q.pause.successes = q.successes.Load(); isCounted {
+			c.counted++
+		}
+		// A probe seldom ends on time, so the next call makes up for it.
+		switch due := max(q.pause.lossAt, c.began.Add(-c.Patience/2)).Add(c.Patience); {
+		case c.counted >= c.MaxAttempts, !c.isProbe && c.passedAt != 0 && now.Sub(c.passedAt) >= mostPassedFor:
+			stop = retry.ErrMaxAttempts
+		case q.isPaused() && !isFree && c.runs >= c.MaxAttempts && now >= due:
+			stop, q.pause.lossAt, q.retriesWork = errNoPatience, max(due, now.Add(-c.Patience/2)), false // So that a run of bad items passes.
+		}
+	})
+	return isCounted, stop
 }
 
-func (q *Queue) beginPause(now clock.Instant) {
-	q.pause = pause{since: now}
-	if q.evidence.inDoubt() && now.Sub(q.lastDown) < 2*relapsePause {
-		q.pause.probeAt = now.Add(relapsePause)
+func (c *Call) succeeded(result policy.Result) {
+	q, isFirst := c.queue, c.runs == 1
+	q.succeeded++
+	q.slotIsFree, q.retriesWork = true, q.retriesWork || !isFirst
+	q.window.succeeded(result, q.running+1, q.length())
+	if c.isProbe && !isFirst { // So the streak was an outage, and no sign of bad items.
+		q.streak.Clear()
 	}
-	q.delayProbe(now)
+	if q.streak.Succeed(c.start) {
+		q.pause, q.failures = pause{}, 0
+	}
 }
 
-func (q *Queue) delayProbe(from clock.Instant) {
-	p := &q.pause
-	p.mostWaiting = max(p.mostWaiting, q.length()+1)
-	p.probeAt = max(p.probeAt, from.Add(probeInterval(from.Sub(p.since), p.mostWaiting)))
-	p.successes, q.lastDown = q.Successes.Load(), from
-}
-
-func (q *Queue) resume(now clock.Instant) {
-	if now < q.pause.askedUntil {
-		return
+func (c *Call) failed(result policy.Result, isFree bool, now clock.Instant) {
+	q, p, timedOut := c.queue, &c.queue.pause, result.Outcome == policy.TimedOut
+	if !isFree && !c.isProbe {
+		q.retriesWork, c.needsRoom = q.retriesWork && !c.needsRoom, !timedOut && c.counted > 0
 	}
-	if now.Sub(q.pause.since) > shortestOutage { // Its suspects are no sign of bad items.
-		q.outageEnded, q.evidence.suspects, q.evidence.failedAgain = now, nil, 0
+	if q.slotIsFree = false; c.succeededBefore < q.succeeded {
+		q.window.served--
 	}
-	if w := &q.window; q.pause.probes > 0 || q.pause.askedUntil != 0 {
-		w.restart(max(w.lastLength, w.round.length))
+	blamesDependency := q.retriesWork || isFree && (c.runs == 1 || c.passedAt == 0)
+	// A wait that is asked for may concern one tenant, and keeps its call away anyway.
+	if blamesDependency && !timedOut && (result.RetryAfter == 0 || result.NoRetry) {
+		q.window.shrink()
 	}
-	if now.Sub(q.pause.since) >= relapsePause/2 {
-		q.blipEnded = now
+	// An outage cuts calls that later ones have just passed, so those say nothing.
+	passedBy := q.streak.NewestSuccess.Sub(c.start)
+	isJustPassed := passedBy > 0 && passedBy < 4*time.Duration(q.window.recent)
+	if (c.runs == 1 || blamesDependency && !q.isPaused()) && !isJustPassed {
+		q.streak.Fail(c.start)
 	}
-	q.pause, q.served, q.resumedAt = pause{}, served{}, now
-}
-
-// probeInterval grows with the outage, because each probe uses up an attempt of some
-// call. In an hour, none of ten or more calls gives the 15 attempts of five deliveries.
-func probeInterval(outage time.Duration, calls int) time.Duration {
-	if outage < 100*time.Second {
-		return min(max(outage, 100*time.Millisecond), probeOften)
+	if q.failures++; !q.isPaused() && q.failures >= q.running && q.isUnusual() {
+		*p = pause{since: now, lossAt: now, probeAt: now.Add(leastGap)}
 	}
-	return max(min(outage, 10*time.Minute)/time.Duration(min(max(calls, 10), 50)), probeOften)
+	if c.isProbe && q.isPaused() {
+		q.window.restart()
+		p.probeAt = now.Add(min(max(now.Sub(p.since)/2, leastGap), mostGap, c.Patience/10))
+		if !result.Retryable() { // This probe cost its call.
+			p.lossAt, p.probeAt = now, now.Add(c.Patience)
+		}
+	}
 }
