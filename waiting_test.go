@@ -96,7 +96,7 @@ func TestAWaitingCallOutlastsEveryRefusalAtEveryEntryPoint(t *testing.T) {
 func TestAWaitingCallToReplicasOutlastsARefusal(t *testing.T) {
 	inVirtualTime(t, "kill switch", func(t *testing.T, waits context.Context) {
 		s, lift := refusers["kill switch"](t)
-		time.AfterFunc(time.Hour, lift)
+		time.AfterFunc(time.Minute, lift)
 		shards, err := replica.NewSet([]string{"a:80"}, replica.Config{})
 		require.NoError(t, err)
 		address, err := seawall.DoOn(waits, s.Pipeline, shards, func(_ context.Context, address string) (string, error) { return address, nil })
@@ -144,7 +144,7 @@ func TestReadyReturnsOnceACallWouldBeAdmitted(t *testing.T) {
 func TestAWaitEndsWithItsContext(t *testing.T) {
 	inVirtualTime(t, "a deadline", func(t *testing.T, waits context.Context) {
 		s, _ := refusers["kill switch"](t)
-		ctx, cancel := context.WithTimeout(waits, time.Hour)
+		ctx, cancel := context.WithTimeout(waits, time.Minute)
 		defer cancel()
 		assert.Zero(t, workOff(20, 20, func(int) error {
 			err := s.run(ctx, fake.Succeed)

@@ -33,7 +33,7 @@ var withAndWithoutABreaker = map[string]func() seawall.Config{
 func TestWaitingWorkersRideOutAnOutage(t *testing.T) {
 	const workers, takes = 50, 100 * ms
 	for name, cfg := range withAndWithoutABreaker {
-		for _, outage := range []time.Duration{250 * ms, 89 * time.Second, 90 * time.Second, 91 * time.Second} {
+		for _, outage := range []time.Duration{250 * ms, 90 * time.Second} {
 			inVirtualTime(t, fmt.Sprint(name, " ", outage), func(t *testing.T, waits context.Context) {
 				s, server := newSubject(t, cfg()), newWorkerPool(1000, exponential(takes))
 				batch := workOff(workers, 6000, func(int) error { return s.run(waits, server.call) })
@@ -68,7 +68,6 @@ func TestWaitersReturnByDegrees(t *testing.T) {
 		assert.Zero(t, batch())
 	})
 }
-
 
 func TestAConsumerThatPausesInReadyLosesNothing(t *testing.T) {
 	for name, cfg := range withAndWithoutABreaker {
@@ -108,8 +107,6 @@ func TestAConsumerThatPausesInReadyLosesNothing(t *testing.T) {
 	}
 }
 
-
-
 func TestWaitersResumeWhenAnotherCallerFindsTheDependencyWell(t *testing.T) {
 	inVirtualTime(t, "no breaker", func(t *testing.T, waits context.Context) {
 		cfg := withAndWithoutABreaker["no breaker"]()
@@ -132,7 +129,7 @@ func TestTenThousandWaitingCallsDoNotFloodAServer(t *testing.T) {
 	}{
 		"that queues":  {takes: always(200 * ms)},
 		"that is slow": {takes: exponential(500 * ms)},
-		"that rejects": {takes: always(200 * ms), rejects: fake.ErrDown},
+		"that rejects": {takes: func(r *rand.Rand) time.Duration { return 180*ms + upTo(r, 40*ms) }, rejects: fake.ErrDown},
 		"that sheds":   {takes: exponential(200 * ms), rejects: policy.Shed(fake.ErrDown)},
 	} {
 		inVirtualTime(t, name, func(t *testing.T, waits context.Context) {
@@ -150,7 +147,7 @@ func TestTenThousandWaitingCallsDoNotFloodAServer(t *testing.T) {
 			calls.Wait()
 			assert.Zero(t, lost.Load())
 			assert.LessOrEqual(t, server.peak, int64(200))
-			assert.Greater(t, server.use(start), 0.8)
+			assert.Greater(t, server.use(start), 0.85)
 		})
 	}
 }

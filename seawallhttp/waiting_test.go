@@ -20,7 +20,7 @@ func TestAWaitingRequestIsSentOnceItIsAdmitted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, site := pipelineOf(t, seawall.Defaults()), inMemory(t, answering(http.StatusCreated))
 		p.Disable("migration")
-		time.AfterFunc(time.Hour, p.Enable)
+		time.AfterFunc(time.Minute, p.Enable)
 		req := request(policy.WithWaiting(t.Context()), http.MethodPost, site.url, strings.NewReader("order"))
 		assert.Equal(t, http.StatusCreated, statusOf(t, site.through(p), req))
 		assert.Equal(t, 1, allAttempts(p))
