@@ -253,6 +253,23 @@ func TestWaitThatAServerAsksForIsKept(t *testing.T) {
 	})
 }
 
+func TestWaitingCallUsesNoAttemptOnUnavailable(t *testing.T) {
+	overEachProtocol(t, func(n network) {
+		for procedure, succeeds := range map[string]bool{get: true, list: true, charge: false} {
+			start := time.Now()
+			s := n.serve(func(context.Context, visit) error {
+				if time.Since(start) < 10*time.Minute {
+					return coded(connect.CodeUnavailable)
+				}
+				return nil
+			})
+			_, err := s.call(policy.WithWaiting(n.Context()), procedure, through(pipeline(seawall.Defaults())))
+			assert.Equal(n, succeeds, err == nil, "%s: %v", procedure, err)
+			assert.Equal(n, succeeds, s.runs.Load() > 1, procedure)
+		}
+	})
+}
+
 func TestCallInfoHasTheAttemptThatCounted(t *testing.T) {
 	overEachProtocol(t, func(n network) {
 		for _, procedure := range []string{get, list} {

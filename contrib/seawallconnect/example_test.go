@@ -46,7 +46,8 @@ func Example() {
 
 	reply, err := client.CallUnary(context.Background(), connect.NewRequest(wrapperspb.String("42")))
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	fmt.Println(reply.Msg.GetValue(), "after", runs.Load(), "attempts")
 

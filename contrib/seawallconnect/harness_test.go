@@ -171,7 +171,7 @@ func (s *server) call(ctx context.Context, procedure string, opts ...connect.Cli
 		return readAll(stream)
 	case chat:
 		stream := client.CallBidiStream(ctx)
-		defer stream.CloseResponse()
+		defer func() { _ = stream.CloseResponse() }()
 		_, _ = stream.Send(request().Msg), stream.CloseRequest()
 		for {
 			m, err := stream.Receive()
