@@ -106,7 +106,7 @@ func TestCallerWhoRunsOutOfTimeInTheQueueWasNotRefused(t *testing.T) {
 			require.NoError(t, err)
 			defer busy.Release(nil)
 			serve(t, p, visit{hurry: true})
-			assert.EqualValues(t, 1, p.Snapshot().Calls[policy.Canceled])
+			assert.EqualValues(t, 1, p.Snapshot().Calls[policy.Canceled], "%v", p.Snapshot().Calls)
 		})
 	}
 }

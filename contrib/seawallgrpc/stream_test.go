@@ -75,7 +75,7 @@ func oneAtATime() *seawall.Pipeline {
 
 func requireFree(t *testing.T, p *seawall.Pipeline) {
 	t.Helper()
-	synctest.Wait()
+	time.Sleep(100 * time.Millisecond) // A new handler hears of a hang-up a little late.
 	require.NoError(t, p.Run(t.Context(), func(context.Context) error { return nil }))
 }
 
