@@ -36,6 +36,9 @@ func first(h http.Header, key string) string {
 // timeoutIn returns the shortest timeout that a request carries, or zero for none.
 func timeoutIn(h http.Header) time.Duration {
 	ours, envoys := parseTimeout(first(h, TimeoutHeader)), parseTimeout(first(h, envoyTimeoutHeader))
+	if ours == 0 {
+		ours = parseTimeout(first(h, "Connect-Timeout-Ms"))
+	}
 	if ours > 0 && envoys > 0 {
 		return min(ours, envoys)
 	}

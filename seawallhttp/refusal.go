@@ -34,8 +34,12 @@ func refuse(w http.ResponseWriter, r *http.Request, err error, encoding []string
 		values[2] = strconv.FormatInt(roundUp(wait, time.Second), 10)
 		header[ShedHeader], header["Retry-After"] = values[1:2:2], values[2:]
 	}
+	body := refusalTexts[status]
+	if first(r.Header, "Connect-Protocol-Version") != "" { // Its clients show the headers only of an error in JSON.
+		values[0], body = "application/json", []byte("{}")
+	}
 	w.WriteHeader(status)
-	_, _ = w.Write(refusalTexts[status])
+	_, _ = w.Write(body)
 }
 
 var refusalTexts = [...][]byte{

@@ -42,13 +42,14 @@ type hop struct {
 }
 
 var hops = map[string]hop{
-	"Connect":            {connectClient(), connectServer},
-	"gRPC-Web":           {connectClient(connect.WithGRPCWeb()), connectServer},
-	"Connect to grpc-go": {connectClient(connect.WithGRPC()), grpcServer},
-	"grpc-go to Connect": {grpcClient, connectServer},
-	"grpc-go":            {grpcClient, grpcServer},
-	"HTTP to Connect":    {httpClient, connectServer},
-	"HTTP":               {httpClient, httpServer},
+	"Connect":               {connectClient(), connectServer},
+	"gRPC-Web":              {connectClient(connect.WithGRPCWeb()), connectServer},
+	"Connect to grpc-go":    {connectClient(connect.WithGRPC()), grpcServer},
+	"grpc-go to Connect":    {grpcClient, connectServer},
+	"grpc-go":               {grpcClient, grpcServer},
+	"HTTP to Connect":       {httpClient, connectServer},
+	"Connect to Middleware": {connectClient(), connectBehindMiddleware},
+	"HTTP":                  {httpClient, httpServer},
 }
 
 func must[T any](value T, err error) T {
@@ -90,6 +91,10 @@ func connectHandler(work step, opts ...connect.HandlerOption) http.Handler {
 
 func connectServer(t *testing.T, p *seawall.Pipeline, work step) dial {
 	return serveHTTP(t, connectHandler(work, connect.WithInterceptors(seawallconnect.ServerInterceptor(p))))
+}
+
+func connectBehindMiddleware(t *testing.T, p *seawall.Pipeline, work step) dial {
+	return serveHTTP(t, seawallhttp.Middleware(p)(connectHandler(work)))
 }
 
 func grpcServer(t *testing.T, p *seawall.Pipeline, work step) dial {
