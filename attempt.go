@@ -146,7 +146,7 @@ func (c *call) judge(a *attempt, err error) {
 	a.err = c.classified(err)
 	a.result = policy.Judge(a.caller(), a.err)
 	c.judgeWrites(a)
-	a.result.Latency = clock.Latency(a.start)
+	a.result.Latency, a.result.Unavailable = clock.Latency(a.start), steps.IsUnavailable(a.err)
 }
 
 // timeSuccess returns the latency, or mostly zero if no policy needs every one: a
@@ -186,7 +186,10 @@ func (a *claim) release(result *policy.Result) {
 	a.plan.pipeline.counters.attempts.add(result.Outcome)
 	if a.pick.Member != nil && a.pick.Release(*result, a.start) {
 		// One member's failure says nothing of the dependency.
-		a.giveBack(&policy.Result{Outcome: policy.Ignored, Attempt: a.number, Answered: result.Answered})
+		ignored := *result
+		ignored.Outcome, ignored.Overdue = policy.Ignored, false
+		ignored.Unavailable = result.Unavailable || result.Outcome == policy.Refused
+		a.giveBack(&ignored)
 		return
 	}
 	a.giveBack(result)

@@ -51,6 +51,9 @@ type Result struct {
 	Outcome Outcome
 	// NoRetry and Unsent report the marks of those names.
 	NoRetry, Unsent bool
+	// Unavailable is set in a Pipeline if the dependency said that it takes no calls
+	// now, as with a 429 or a 503.
+	Unavailable bool
 	// Answered is set for work that outlived its function, such as a stream, if it
 	// had begun well. Outcome is then how that work ended, and Latency how long it
 	// took to begin.

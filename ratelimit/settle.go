@@ -42,12 +42,12 @@ func (l *Limiter) Settle(ctx context.Context, used int) error {
 
 // Release makes a Limiter a [policy.Gate], and need not be called otherwise. An
 // attempt that did not run, which is one that is Refused and has no Latency, gets
-// its tokens back. One that the dependency turned away, with an error marked Shed,
-// RetryAfter or Unsent, gets back all but one: the limit must still hold while the
-// dependency refuses everything.
+// its tokens back. One that the dependency turned away, with a 429, a 503
+// or an error marked Shed, RetryAfter or Unsent, gets back all but one: the limit
+// must still hold while the dependency refuses everything.
 func (l *Limiter) Release(permit policy.Permit, result policy.Result) {
 	neverRan := result.Outcome == policy.Refused && result.Latency == 0
-	turnedAway := result.Outcome == policy.Refused || result.Unsent || result.RetryAfter > 0
+	turnedAway := result.Outcome == policy.Refused || result.Unsent || result.Unavailable || result.RetryAfter > 0
 	if !turnedAway || result.Answered || permit == oneToken && !neverRan || !l.isMade() {
 		return
 	}

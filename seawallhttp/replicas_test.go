@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/replica"
 	"github.com/seawall-go/seawall/seawallhttp"
 )
@@ -355,4 +356,18 @@ func TestGetThatOneMemberShedsGoesToAnother(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 		}
 	})
+}
+
+func TestARequestThatIsTurnedAwayGetsItsCostBack(t *testing.T) {
+	for _, url := range []string{"http://other.test/", "http://search/"} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := seawall.Defaults()
+			cfg.RateLimit = &ratelimit.Config{Rate: 1, Burst: 10_000}
+			p := pipelineOf(t, cfg)
+			s := inMemory(t, inTurn(answering(http.StatusTooManyRequests), answering(http.StatusServiceUnavailable), sayingWhere))
+			transport := withReplicas(t, s.through(p), "http://a.test", "http://b.test", "http://c.test")
+			assert.Equal(t, http.StatusOK, statusOf(t, transport, request(ratelimit.WithCost(t.Context(), 4096), http.MethodGet, url, nil)))
+			assert.EqualValues(t, 4098, p.RateLimiter().Snapshot().Spent)
+		})
+	}
 }

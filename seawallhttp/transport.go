@@ -51,8 +51,9 @@ type Transport struct {
 	Route func(*http.Request) *seawall.Pipeline
 
 	// Replicas gives a host, in lower case and with its port if URLs have one, a
-	// set of base URLs such as "https://10.0.0.1:8443/v1". Each attempt for that host
-	// goes to a member, as with [seawall.DoOn]. By default there are none.
+	// set of base URLs such as "https://a.example.com/v1", or of addresses; see
+	// [ByAddress]. Each attempt for that host goes to a member, as with [seawall.DoOn].
+	// By default there are none.
 	Replicas map[string]*replica.Set[string]
 
 	// Prepare runs before each attempt, on a copy of the request that it may
