@@ -85,7 +85,7 @@ func (b *Bulkhead) learn(set *overload.Settings, permit policy.Permit, result *p
 	a, lane, start := &b.adaptive, b.lanes.get(route.Slot(permit)), clock.Instant(permit)
 	s := overload.Sample{
 		Start: seconds(start), End: seconds(start) + result.Latency.Seconds(), Timeout: cmp.Or(result.Timeout, assumedTimeout).Seconds(),
-		InFlight: float64(inFlight), Weight: 1, TimedOut: hasTimedOut(result), IsFirst: result.Attempt <= 1,
+		InFlight: float64(inFlight), Weight: 1, TimedOut: hasTimedOut(result), MayRetry: result.Outcome == policy.TimedOut, IsFirst: result.Attempt <= 1,
 	}
 	if !s.TimedOut && int64(result.Latency) < lane.calmBelow.Load() {
 		s.Weight += float64(lane.skipped.Swap(0))

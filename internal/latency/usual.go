@@ -37,8 +37,7 @@ func (u *Usual) Record(end clock.Instant, took time.Duration) {
 
 // IsOverdue tells a dependency that hangs from a caller who came with too little time.
 func (u *Usual) IsOverdue(took time.Duration) bool {
-	usual := u.Get()
-	return took >= max(usual+usual/2, shortestHang)
+	return took >= max(2*u.Get(), shortestHang)
 }
 
 // Judge learns from an attempt that has just ended, and sets its Overdue. It is

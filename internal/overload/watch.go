@@ -30,8 +30,9 @@ type Sample struct {
 	Start, End, Timeout float64
 	InFlight            float64
 	// Weight is how many like it the Sample stands for.
-	Weight            float64
-	TimedOut, IsFirst bool
+	Weight float64
+	// MayRetry says that our own timeout ended it, and not its caller.
+	TimedOut, MayRetry, IsFirst bool
 }
 
 func didWork(s Sample, baseline float64) bool { return s.End-s.Start > baseline/2 }
@@ -172,7 +173,9 @@ func (w *Watch) learn(s Sample) {
 // was well. Those made no queue, and a fixed number of workers never needs more.
 func (w *Watch) start(l *Limit, s Sample, usual, window float64) *Limit {
 	well := w.beside.value + min(w.baseline.value*w.Rate(), 1)
-	l.least = max(l.least, math.Round(well))
+	if l.least = max(l.least, math.Round(well)); s.TimedOut && !s.MayRetry { // A pause is only against a storm of retries.
+		l.least = max(l.least, 1)
+	}
 	l.Window, l.usual = max(window, l.least), usual
 	l.pause(s)
 	return l
