@@ -56,6 +56,9 @@ func (e *Error) Error() string {
 	if e.Err != nil {
 		text.WriteString(": attempt " + strconv.Itoa(e.Attempts) + ": " + e.Err.Error())
 	}
+	if e.Is(ErrMaybeSent) && !errors.Is(e.Err, ErrMaybeSent) {
+		text.WriteString(" (it may have taken effect)")
+	}
 	for _, by := range slices.Sorted(maps.Keys(e.Waited)) {
 		text.WriteString(" (waited " + e.Waited[by].Round(time.Millisecond).String() + " for " + waitedFor[by] + ")")
 	}
