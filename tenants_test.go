@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
@@ -115,4 +116,23 @@ func TestAFewCallsThatHangHoldUpNoOthers(t *testing.T) {
 			hung()
 		})
 	}
+}
+
+func TestARouteThatIsDownHoldsUpNoOther(t *testing.T) {
+	inVirtualTime(t, "the breaker is open for it", func(t *testing.T, waits context.Context) {
+		s, start := newSubject(t, seawall.Defaults()), time.Now()
+		reports := workOff(50, 50, func(int) error {
+			return s.Run(waits, func(ctx context.Context) error {
+				if time.Since(start) < 2*time.Minute {
+					return fake.After(ms, steps.Unavailable(fake.ErrDown))(ctx)
+				}
+				return nil
+			}, seawall.Route("reports"))
+		})
+		time.Sleep(10 * time.Second)
+		require.NotEqual(t, breaker.Closed, s.Breaker().State())
+		assert.Zero(t, workOff(10, 200, func(int) error { return s.Run(waits, fake.After(100*ms, nil), seawall.Route("users")) })())
+		assert.Less(t, time.Since(start), 15*time.Second, "alone they take 2 s")
+		assert.Zero(t, reports())
+	})
 }

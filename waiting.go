@@ -116,7 +116,10 @@ func (c *call) admitWaiting(ctx, until context.Context, w *waiter, a *attempt) e
 		if !mayPass(a) {
 			return a.err
 		}
-		last = waiting.Refusal{By: a.refusal, Err: a.err, IsStop: errors.Is(a.err, ErrDisabled) || errors.Is(a.err, breaker.ErrOpen)}
+		last = waiting.Refusal{By: a.refusal, Err: a.err}
+		if errors.Is(a.err, ErrDisabled) || errors.Is(a.err, breaker.ErrOpen) {
+			queue.Restart()
+		}
 		poll := min(max(w.Patience/400, time.Millisecond), waiting.MaxPoll)
 		lasts := policy.Judge(ctx, a.err).RetryAfter
 		switch {
@@ -126,14 +129,22 @@ func (c *call) admitWaiting(ctx, until context.Context, w *waiter, a *attempt) e
 			} else {
 				clock.Sleep(until, min(max(lasts, time.Millisecond), waiting.MaxPoll))
 			}
-		case last.IsStop || errors.Is(a.err, bulkhead.ErrFull) || errors.Is(a.err, ratelimit.ErrLimited):
+		case c.refusesAll(a):
 			last.Lasts = min(cmp.Or(lasts, poll), poll)
-		default: // Nor must a Gate of the user's own, which may refuse only this call.
+		default: // Nor must a refusal of one route, or of one call.
 			w.Leave()
-			waiting.HeldUp(ctx)
-			clock.Sleep(until, lasts+time.Millisecond+rand.N(min(clock.Latency(since)/16, time.Second)+1))
+			if waiting.HeldUp(ctx); errors.Is(a.err, breaker.ErrOpen) {
+				lasts = 0 // It may close sooner.
+			}
+			clock.Sleep(until, lasts+time.Millisecond+rand.N(min(poll*time.Duration(c.pipeline.waiters.count()), time.Second)))
 		}
 	}
+}
+
+// refusesAll is false for a breaker and an adaptive bulkhead, which tell routes apart, and for a Gate of the user's own.
+func (c *call) refusesAll(a *attempt) bool {
+	isAdaptive := a.refusal == policy.ByBulkhead && valueOf(c.given.Bulkhead).MaxConcurrent == 0
+	return errors.Is(a.err, ErrDisabled) || errors.Is(a.err, ratelimit.ErrLimited) || errors.Is(a.err, bulkhead.ErrFull) && !isAdaptive
 }
 
 // askBehindOthers asks with Background priority if calls that do not wait use the

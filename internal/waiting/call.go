@@ -29,11 +29,9 @@ type Call struct {
 
 // A Refusal is a gate's no.
 type Refusal struct {
-	By  policy.Refusal
-	Err error
-	// Lasts is how long nobody should ask. After a stop, calls return by degrees.
-	Lasts  time.Duration
-	IsStop bool
+	By    policy.Refusal
+	Err   error
+	Lasts time.Duration // Nobody asks for this long.
 }
 
 // NewCall returns a Call that has not joined q yet.
@@ -47,9 +45,7 @@ func (c *Call) Wait(until context.Context, r Refusal) (ahead Refusal) {
 	q.change(func(now clock.Instant) {
 		switch isPaused, ahead = q.isPaused(), q.refusal; {
 		case c.hasTurn:
-			if q.wasRefused, q.refusal, q.askAt = true, r, now.Add(r.Lasts); r.IsStop {
-				q.window.restart()
-			}
+			q.wasRefused, q.refusal, q.askAt = true, r, now.Add(r.Lasts)
 			c.endTurn()
 			c.turn, c.place = make(chan struct{}), c.list.PushFront(c)
 		case c.turns > 0 || q.length() > 0 || q.wasRefused || isPaused || now < q.holdUntil || q.running >= int(q.window.size):

@@ -56,6 +56,9 @@ func (q *Queue) Paused() (isPaused, hasFresh bool) {
 	return isPaused, hasFresh
 }
 
+// Restart makes the calls return by degrees, after a stop.
+func (q *Queue) Restart() { q.change(func(clock.Instant) { q.window.restart() }) }
+
 func (q *Queue) length() int { return q.fresh.Len() + q.retries.Len() }
 
 // change runs f under the lock, and then gives out the turns that are due.

@@ -49,5 +49,4 @@ func (w *window) shrink() {
 	}
 }
 
-// restart makes the calls return by degrees.
 func (w *window) restart() { w.size, w.slowFor = min(w.size, firstSize), 0 }
