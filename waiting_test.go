@@ -360,4 +360,3 @@ func TestCallsThatWaitForAKeyNoticeAnUpdateOrTheirDeadline(t *testing.T) {
 		assert.Less(t, time.Since(start), 2*time.Second)
 	})
 }
-

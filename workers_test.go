@@ -72,7 +72,9 @@ func TestWaitersReturnByDegrees(t *testing.T) {
 func TestAConsumerThatPausesInReadyLosesNothing(t *testing.T) {
 	for name, cfg := range withAndWithoutABreaker {
 		inVirtualTime(t, name, func(t *testing.T, waits context.Context) {
-			s, server := newSubject(t, cfg()), newWorkerPool(1000, always(20*ms))
+			patient := cfg()
+			patient.Retry.Patience = time.Hour
+			s, server := newSubject(t, patient), newWorkerPool(1000, always(20*ms))
 			var mu sync.Mutex
 			deliveries, lost := make([]int, 1000), 0 // Of each message in the broker. The last is next.
 			batch := workOff(10, 10, func(int) error {
