@@ -16,18 +16,14 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	attempts := 0
 	recommend := func(context.Context) (string, error) {
-		attempts++
 		return "", errors.New("connection refused") // The dependency is down.
 	}
 
-	var res fallback.Result[string]
-	for range 50 {
-		res, err = seawall.DoOr(context.Background(), search, recommend, fallback.Value("bestsellers"))
-		if err != nil {
-			log.Fatal(err)
-		}
+	res, err := seawall.DoOr(context.Background(), search, recommend, fallback.Value("bestsellers"))
+	if err != nil {
+		log.Fatal(err)
 	}
-	fmt.Printf("50 calls, %d attempts, showing %s (degraded: %t)\n", attempts, res.Value, res.Degraded)
+	fmt.Println("showing", res.Value)
+	fmt.Println("because", res.Cause)
 }

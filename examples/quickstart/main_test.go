@@ -2,5 +2,7 @@ package main
 
 func Example() {
 	main()
-	// Output: 50 calls, 7 attempts, showing bestsellers (degraded: true)
+	// Output:
+	// showing bestsellers
+	// because seawall "search": no attempts left: attempt 3: connection refused
 }
