@@ -17,12 +17,12 @@ import (
 )
 
 // Config holds a Pipeline's settings. A nil policy is absent, and a zero field
-// takes its default. The one exception is that Retry brings its guards: a
-// default Timeout and Breaker where those are nil.
+// takes its default. The one exception is that Retry brings a default Timeout and
+// Breaker where those are nil, because retries are not safe without them.
 type Config struct {
 	Timeout   *timeout.Config
 	Retry     *retry.Config
-	Hedge     *hedge.Config // Used only by DoHedged and HoldHedged.
+	Hedge     *hedge.Config // Used only by hedged calls, such as DoHedged.
 	Breaker   *breaker.Config
 	RateLimit *ratelimit.Config
 	Bulkhead  *bulkhead.Config

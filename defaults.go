@@ -9,9 +9,10 @@ import (
 	"github.com/seawall-go/seawall/timeout"
 )
 
-// Defaults returns settings that need no tuning: 10 s for an attempt and 30 s
-// for a call, three attempts under a budget, and a breaker and a bulkhead that
-// adapt. Each call returns a new Config, which you may change.
+// Defaults returns the settings to start from: 10 s for an attempt and 30 s for a
+// call, three attempts within a budget, a breaker that opens when the dependency is
+// down, and a bulkhead that has a limit only while it is overloaded. Each call
+// returns a new Config, which you may change.
 func Defaults() Config {
 	return Config{
 		Timeout:  &timeout.Config{Total: 30 * time.Second, Attempt: 10 * time.Second},

@@ -117,6 +117,56 @@ func ExampleAtMostOnce() {
 	// Output: seawall "payments": attempt 2: connection reset
 }
 
+func ExampleErrMaybeSent() {
+	ctx := context.Background()
+	payments, err := seawall.New("payments", seawall.Defaults())
+	if err != nil {
+		log.Fatal(err)
+	}
+	charge := func(context.Context) error { return io.ErrUnexpectedEOF }
+
+	err = payments.Run(ctx, charge, seawall.AtMostOnce())
+	if errors.Is(err, seawall.ErrMaybeSent) {
+		fmt.Println("look the charge up before you send it again")
+	}
+	// Output: look the charge up before you send it again
+}
+
+// An outer Pipeline does not repeat a function that has made a write.
+func ExampleAtMostOnce_nested() {
+	checkout, checkoutErr := seawall.New("checkout", seawall.Defaults())
+	payments, paymentsErr := seawall.New("payments", seawall.Defaults())
+	if err := errors.Join(checkoutErr, paymentsErr); err != nil {
+		log.Fatal(err)
+	}
+	charges := 0
+	charge := func(context.Context) error { charges++; return nil }
+
+	err := checkout.Run(context.Background(), func(ctx context.Context) error {
+		if err := payments.Run(ctx, charge, seawall.AtMostOnce()); err != nil {
+			return err
+		}
+		return errors.New("the receipt could not be sent")
+	})
+	fmt.Println(charges, errors.Is(err, seawall.ErrMaybeSent))
+	// Output: 1 true
+}
+
+// If reports hang, the default breaker and the adaptive limit still let logins through.
+func ExampleRoute() {
+	ctx := context.Background()
+	shop, err := seawall.New("shop", seawall.Defaults())
+	if err != nil {
+		log.Fatal(err)
+	}
+	buildReport := func(context.Context) error { return nil }
+	logIn := func(context.Context) error { return nil }
+
+	err = shop.Run(ctx, buildReport, seawall.Route("reports"))
+	fmt.Println(err, shop.Run(ctx, logIn, seawall.Route("login")))
+	// Output: <nil> <nil>
+}
+
 func ExampleWithTimeout() {
 	ctx := context.Background()
 	orders, err := seawall.New("orders", seawall.Defaults())

@@ -13,12 +13,13 @@ import (
 // no fallback runs. Permanent from github.com/cenkalti/backoff, in any version,
 // means the same.
 //
-// Like every mark, it keeps err's text and chain, and returns nil for nil.
+// Like every mark, it keeps err's text and chain, and returns nil for nil. Of
+// Permanent, [Conflict], [Ignore] and [Shed] on one error, the outermost stands.
 func Permanent(err error) error { return mark(err, permanent, 0) }
 
 // Conflict marks err as a collision with another caller (a deadlock, a
 // serialization failure). The dependency works, so a breaker counts a success,
-// and the call is tried again at no cost to the retry budget.
+// and a retry costs the budget nothing.
 func Conflict(err error) error { return mark(err, conflict, 0) }
 
 // Ignore marks err as a fault of this call that says nothing about the
@@ -27,16 +28,17 @@ func Conflict(err error) error { return mark(err, conflict, 0) }
 func Ignore(err error) error { return mark(err, ignore, 0) }
 
 // NoRetry marks err as a failure that is useless or unsafe to try again (an
-// expired certificate). A breaker counts it, and a fallback runs.
+// expired certificate). A breaker counts it, and a fallback runs. For a write that
+// may have arrived, use seawall.AtMostOnce, which also stops fallbacks.
 func NoRetry(err error) error { return mark(err, noRetry, 0) }
 
 // RetryAfter marks err as a failure to try again no sooner than d from now,
 // and only if the call has that long.
 func RetryAfter(err error, d time.Duration) error { return mark(err, 0, d) }
 
-// Shed marks err as a refusal to take on load. No Pipeline above retries it or
-// counts it against its breaker; a fallback runs. It does not say that the
-// request had no effect.
+// Shed marks err as a refusal to take on load. No Pipeline counts it against its
+// breaker, and a fallback runs. It is retried only by a call that may wait, or on
+// another replica. It does not say that the request had no effect.
 func Shed(err error) error { return mark(err, shed, 0) }
 
 // Unsent marks err as proof that the attempt never reached the dependency, so

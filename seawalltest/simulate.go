@@ -16,11 +16,16 @@ import (
 )
 
 // Simulate plays each trouble against cfg, and against [seawall.Defaults], which
-// meets the same calls and the same luck. It stops the test if cfg or dependency is
+// meets the same calls and the same faults. It stops the test if cfg or dependency is
 // not valid. Call it outside a synctest bubble, since it makes its own.
 //
 // Calls are hedged if cfg has a Hedge. Classify, Gates and Observer are left out,
-// because they belong to your real calls.
+// because they belong to your real calls. Every error may be retried. Instances share
+// no state, so each has the whole rate limit, and calls have no key.
+//
+// Calls arrive at random, and their latency is half fixed and half exponential. The
+// dependency queues without limit, and finishes work whose caller has left. Of a large
+// fleet, only as many instances are played as make 100 calls a second, and at most 1,000.
 func Simulate(t *testing.T, cfg seawall.Config, dependency Dependency) (report Report) {
 	t.Helper()
 	cfg.Classify, cfg.Gates, cfg.Observer = nil, nil, nil

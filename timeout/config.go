@@ -15,7 +15,8 @@ const (
 // Config says how long a call may take. The caller's own deadline always holds too.
 type Config struct {
 	// Total bounds the whole call: attempts, waits and queueing. The default is
-	// 30 s, or more if the attempts need it.
+	// 30 s, or more if the attempts need it. For a call that may wait, it bounds
+	// only the attempts.
 	Total time.Duration
 	// Attempt bounds each attempt, from the moment that it starts to run. By
 	// default it adds no limit of its own.
@@ -25,12 +26,13 @@ type Config struct {
 	// take. The default is all of it.
 	Share float64
 	// Reserve is time before the caller's deadline that the call leaves unused,
-	// for a fallback. The default is none.
+	// for a fallback. The default is none. With Share too, the one that leaves more
+	// applies. Neither does anything if the caller has no deadline.
 	Reserve time.Duration
 
 	// Adaptive makes the attempt timeout follow measurement: 1.5 times the 99th
-	// percentile of recent successes, between MinAttempt and Attempt. It is off
-	// by default.
+	// percentile of recent successes, between MinAttempt and Attempt. A call with
+	// an attempt timeout of its own is not measured. It is off by default.
 	Adaptive bool
 	// MinAttempt is the least that Adaptive may choose. The default is 100 ms,
 	// or Attempt if that is less.

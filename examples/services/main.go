@@ -1,5 +1,6 @@
 // Services runs a storefront that calls orders, which calls stock. All three share
-// the user's 2 s, and when stock fails, retries do not multiply along the chain.
+// the user's 2 s. When stock fails, its breaker opens after three attempts, and that
+// refusal stops the retries of every service above.
 package main
 
 import (

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestTimeShrinksAndAttemptsDoNotMultiply(t *testing.T) {
+func TestTimeShrinksAndARefusalStopsTheRetriesAbove(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), &out))
 	timeLeft := regexp.MustCompile(`, time left: (\d+) ms`)
