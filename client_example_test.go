@@ -65,7 +65,7 @@ func Example() {
 	// Output:
 	// 1200 <nil>
 	// 0 seawall "billing": attempt 1: no such account
-	// seawall "billing": attempt 1: connection reset
+	// seawall "billing": attempt 1: connection reset (it may have taken effect)
 	// Free delivery over $50 true <nil>
 }
 

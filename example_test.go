@@ -114,7 +114,7 @@ func ExampleAtMostOnce() {
 	}
 
 	fmt.Println(payments.Run(context.Background(), charge, seawall.AtMostOnce()))
-	// Output: seawall "payments": attempt 2: connection reset
+	// Output: seawall "payments": attempt 2: connection reset (it may have taken effect)
 }
 
 func ExampleErrMaybeSent() {
