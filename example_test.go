@@ -140,10 +140,10 @@ func ExampleAtMostOnce_nested() {
 		log.Fatal(err)
 	}
 	charges := 0
-	charge := func(context.Context) error { charges++; return nil }
 
 	err := checkout.Run(context.Background(), func(ctx context.Context) error {
-		if err := payments.Run(ctx, charge, seawall.AtMostOnce()); err != nil {
+		err := payments.Run(ctx, func(context.Context) error { charges++; return nil }, seawall.AtMostOnce())
+		if err != nil {
 			return err
 		}
 		return errors.New("the receipt could not be sent")
