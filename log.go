@@ -18,10 +18,10 @@ const summaryEvery = 10 * time.Second
 // LogTo returns an observer that logs changes of state to logger, or to
 // [slog.Default] if that is nil. One observer can serve many Pipelines.
 //
-// It does not flood in an outage. Retries, refusals, failures, fallbacks and
+// It does not flood in an outage. Retries, refusals, waits, failures, fallbacks and
 // failed probes are counted, and logged in one line at most every 10 s for each
-// Pipeline. The text of your functions' errors is never logged, since it may
-// hold a secret.
+// Pipeline, which names the policies that refused and delayed calls. The text of
+// your functions' errors is never logged, since it may hold a secret.
 func LogTo(logger *slog.Logger) policy.Observer {
 	tallies, _ := simplelru.NewLRU[string, *tally](maxPipelines, nil) // It fails only for a size below 1.
 	return (&eventLog{logger: logger, tallies: tallies}).observe
@@ -34,11 +34,13 @@ type eventLog struct {
 }
 
 type tally struct {
-	counts [policy.EventWait + 1]int
-	dueAt  clock.Instant
+	counts           [policy.EventWait + 1]int
+	refusals, delays [policy.ByPace + 1]int
+	longestDelay     time.Duration
+	dueAt            clock.Instant
 	// Lines of each sort since dueAt last passed.
-	openings, limits, panics, members int
-	loggedOpen, loggedLimit           bool
+	openings, limits, panics, members     int
+	loggedOpen, loggedReturn, loggedLimit bool
 	// unlogged is the opening that began an outage for which no line was left.
 	unlogged *policy.Event
 }
@@ -89,7 +91,7 @@ func (l *eventLog) count(e policy.Event) (lines []logLine) {
 	}
 	news := t.news(e)
 	if news == nil {
-		t.counts[e.Kind]++
+		t.add(e)
 	}
 	lines = append(lines, news...)
 	// The end of an outage may be the last event for a long time.
@@ -97,6 +99,17 @@ func (l *eventLog) count(e policy.Event) (lines []logLine) {
 		lines = append(lines, t.summary()...)
 	}
 	return lines
+}
+
+func (t *tally) add(e policy.Event) {
+	t.counts[e.Kind]++
+	switch e.Kind {
+	case policy.EventRefusal:
+		t.refusals[e.Refusal]++
+	case policy.EventWait:
+		t.delays[e.Refusal]++
+		t.longestDelay = max(t.longestDelay, e.Delay)
+	}
 }
 
 // news returns e's own line, if it deserves one. Only openings are held back: an
@@ -114,11 +127,16 @@ func (t *tally) news(e policy.Event) []logLine {
 		t.openings++
 		t.loggedOpen, t.unlogged = true, nil
 		return []logLine{{slog.LevelWarn, "seawall: breaker opened", []slog.Attr{slog.String("reason", e.Reason), slog.Duration("for", e.Delay.Round(time.Millisecond))}}}
+	case policy.EventHalfOpened:
+		if e.Reason != "" && t.loggedOpen { // A mere probe has no reason.
+			t.loggedOpen, t.loggedReturn = false, true
+			return []logLine{{slog.LevelInfo, "seawall: breaker half-open", []slog.Attr{slog.String("reason", e.Reason)}}}
+		}
 	case policy.EventClosed:
-		if t.unlogged = nil; !t.loggedOpen {
+		if t.unlogged = nil; !t.loggedOpen && !t.loggedReturn {
 			return nil
 		}
-		t.loggedOpen = false
+		t.loggedOpen, t.loggedReturn = false, false
 		level, message := slog.LevelInfo, "seawall: breaker closed"
 		if t.openings >= maxRepeats {
 			level, message = slog.LevelWarn, message+", but is flapping; the next summary counts its changes"
@@ -150,6 +168,10 @@ func (t *tally) news(e policy.Event) []logLine {
 	return nil
 }
 
+var limitMeanings = map[policy.EventKind]string{
+	policy.EventUnlimited: "no limit", policy.EventWatching: "calls over the limit wait", policy.EventShedding: "calls over the limit are refused",
+}
+
 func limitLine(e policy.Event) []logLine {
 	level := slog.LevelInfo
 	if e.Kind == policy.EventShedding {
@@ -157,20 +179,35 @@ func limitLine(e policy.Event) []logLine {
 	}
 	return []logLine{{level, "seawall: bulkhead is " + e.Kind.String(), []slog.Attr{
 		slog.String("reason", e.Reason), slog.Duration("baseline", e.Baseline.Round(time.Microsecond)), slog.Duration("target", e.Target.Round(time.Microsecond)),
+		slog.String("meaning", limitMeanings[e.Kind]),
 	}}}
 }
 
 func (t *tally) summary() []logLine {
-	var attrs []slog.Attr
-	for kind, n := range t.counts {
-		if n > 0 {
-			attrs = append(attrs, slog.Int(policy.EventKind(kind).String(), n))
-		}
-	}
-	if clear(t.counts[:]); attrs == nil {
+	attrs := drain[policy.EventKind](t.counts[:])
+	if attrs == nil {
 		return nil
 	}
+	// A handler leaves out a group that is empty.
+	attrs = append(attrs, slog.GroupAttrs("refused_by", drain[policy.Refusal](t.refusals[:])...), slog.GroupAttrs("delayed_by", drain[policy.Refusal](t.delays[:])...))
+	if t.longestDelay > 0 {
+		attrs, t.longestDelay = append(attrs, slog.Duration("longest_delay", t.longestDelay.Round(time.Millisecond))), 0
+	}
 	return []logLine{{slog.LevelInfo, "seawall: events since the last summary", attrs}}
+}
+
+// drain names the counts that are not zero, and clears them.
+func drain[K interface {
+	~uint8
+	String() string
+}](counts []int) (attrs []slog.Attr) {
+	for i, n := range counts {
+		if n > 0 {
+			attrs = append(attrs, slog.Int(K(i).String(), n))
+		}
+	}
+	clear(counts)
+	return attrs
 }
 
 func (l *eventLog) log(ctx context.Context, level slog.Level, message string, e policy.Event, attrs ...slog.Attr) {

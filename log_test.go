@@ -17,6 +17,7 @@ import (
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/ratelimit"
 )
 
 type logText struct{ strings.Builder }
@@ -46,8 +47,33 @@ func TestOutageIsLoggedInAFewLinesWithNoErrorText(t *testing.T) {
 		assert.LessOrEqual(t, len(log.lines("pipeline=billing")), 2+8)
 		assert.Len(t, log.lines("breaker opened"), 1)
 		assert.Contains(t, log.lastAboutTheBreaker(), "breaker closed")
-		assert.NotEmpty(t, log.lines("refusal="))
+		assert.NotEmpty(t, log.lines("refused_by.breaker="))
 		assert.Empty(t, log.lines("hunter2"))
+	})
+}
+
+func TestSummaryNamesThePolicyThatDelayedCallsAndTheLongestDelay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, log := logged(t, seawall.Config{RateLimit: &ratelimit.Config{Rate: 0.5, Burst: 1, MaxWait: time.Minute}})
+		s.run.Times(7, fake.Succeed)
+		require.NotEmpty(t, log.lines("delayed_by.rate_limit=5 longest_delay=2s"), log.String())
+		assert.Empty(t, log.lines("refused_by"))
+	})
+}
+
+func TestTrafficThatReturnsByDegreesIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, log := logged(t, seawall.Config{Breaker: &breaker.Config{}})
+		for range 2 {
+			atRate(20, 4*time.Second, func() { s.run.Times(1, fake.Return(fake.ErrDown)) })
+			for i := 0; i < 1000 && s.Breaker().State() != breaker.Closed; i++ {
+				time.Sleep(50 * time.Millisecond)
+				s.run.Times(1, fake.Succeed)
+			}
+		}
+		assert.Len(t, log.lines("breaker opened"), 2)
+		assert.Len(t, log.lines("traffic returns over"), 1)
+		assert.Contains(t, log.lastAboutTheBreaker(), "all traffic has returned")
 	})
 }
 
