@@ -1,5 +1,5 @@
 // Package seawallotel reports a [seawall.Registry] to OpenTelemetry: metrics, and
-// retries and refusals as events on the caller's span.
+// retries, waits and refusals as events on the caller's span.
 //
 // The metrics are read from each Pipeline's Snapshot when they are collected, so
 // they add nothing to a call. The only attributes whose values you choose are the
@@ -78,6 +78,8 @@ func addSpanEvent(ctx context.Context, e policy.Event) {
 		add(attempt, delayKey.Float64(e.Delay.Seconds()))
 	case policy.EventRefusal:
 		add(attempt, reasonKey.String(e.Refusal.String()))
+	case policy.EventWait:
+		add(attempt, reasonKey.String(e.Refusal.String()), delayKey.Float64(e.Delay.Seconds()))
 	case policy.EventFailure:
 		add(attempt, outcome)
 	case policy.EventFallback:

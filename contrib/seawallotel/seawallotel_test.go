@@ -310,9 +310,11 @@ func TestAdaptiveBulkheadShowsItsStateAndWhy(t *testing.T) {
 		assert.Subset(t, values(t, s.reader), map[string]float64{
 			"seawall.bulkhead.state unlimited billing": 1, "seawall.bulkhead.baseline billing": 0.04, "seawall.bulkhead.target billing": 0.44,
 		})
-		time.Sleep(2 * time.Second)
+		for i := 0; i < 300 && s.billing.Snapshot().Bulkhead.Limit == 0; i++ {
+			time.Sleep(100 * time.Millisecond)
+		}
 		assert.Subset(t, values(t, s.reader), map[string]float64{
-			"seawall.bulkhead.state watching billing": 1, "seawall.bulkhead.reason latency kept rising billing": 1,
+			"seawall.bulkhead.state watching billing": 1, "seawall.bulkhead.reason latency was rising toward the timeout billing": 1,
 		})
 		time.Sleep(time.Minute)
 		assert.Subset(t, values(t, s.reader), map[string]float64{"seawall.bulkhead.state watching billing": 0, "seawall.bulkhead.state shedding billing": 1})
