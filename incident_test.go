@@ -65,10 +65,10 @@ func TestIncidentNamesItsCause(t *testing.T) {
 		"attempts failed":              {trouble: func(p recorded) { p.calls(5, errWithPassword) }},
 		"attempts timed out":           {seawall.Config{Timeout: &timeout.Config{Attempt: time.Second}}, func(p recorded) { p.hangs(5) }},
 		"callers' deadlines passed":    {trouble: func(p recorded) { p.hangs(5) }},
-		"calls were shed further down": {trouble: func(p recorded) { p.calls(5, policy.Shed(errWithPassword)) }},
+		"the dependency refused calls": {trouble: func(p recorded) { p.calls(5, policy.Shed(errWithPassword)) }},
 		"the rate limit refused calls": {seawall.Config{RateLimit: &ratelimit.Config{Rate: 1}}, func(p recorded) { p.calls(9, nil) }},
 		"the bulkhead refused calls":   {seawall.Config{Bulkhead: &bulkhead.Config{MaxConcurrent: 1}}, func(p recorded) { p.hangs(9) }},
-		"the breaker was forced open":  {seawall.Config{Breaker: &breaker.Config{}}, func(p recorded) { p.Breaker().ForceOpen() }},
+		"the breaker opened (forced)":  {seawall.Config{Breaker: &breaker.Config{}}, func(p recorded) { p.Breaker().ForceOpen() }},
 
 		`the kill switch was on, for "a\nmove"`: {trouble: func(p recorded) { p.Disable("a\nmove"); p.calls(9, nil); p.Enable() }},
 		"attempts failed; the breaker opened (2 failures in a row)": {
@@ -120,6 +120,63 @@ func TestLossesThatAreFarApartAreOneIncident(t *testing.T) {
 			assert.EqualValues(t, 30, in.Failed)
 		})
 	}
+}
+
+func TestOutageThatBeginsWhileARateLimitRefusesIsItsOwnIncident(t *testing.T) {
+	cfg := seawall.Defaults()
+	cfg.RateLimit, cfg.Retry = &ratelimit.Config{Rate: 10}, nil
+	withRecorded(t, cfg, func(t *testing.T, p recorded) {
+		traffic := func(d time.Duration, err error) (began time.Time) {
+			for began = time.Now(); time.Since(began) < d; time.Sleep(50 * time.Millisecond) {
+				p.calls(1, err)
+			}
+			return began
+		}
+		limited, outage := traffic(time.Minute, nil), traffic(8*time.Second, errWithPassword)
+		all := p.Incidents()
+		require.Len(t, all, 2)
+		assert.Regexp(t, "^attempts failed; the breaker opened", all[0].Cause)
+		assert.WithinDuration(t, outage, all[0].Began, time.Second)
+		assert.Equal(t, "the rate limit refused calls", all[1].Cause)
+		assert.WithinDuration(t, limited, all[1].Began, 2*time.Second)
+		assert.Zero(t, all[1].Failed)
+
+		traffic(time.Minute, nil)
+		all = p.Incidents()
+		assert.Equal(t, "the rate limit refused calls", all[0].Cause, "it goes on, so it comes first")
+		assert.Zero(t, all[0].Ended)
+		s, lost := p.Snapshot(), uint64(0)
+		for _, in := range all {
+			lost += in.Failed + in.Refused
+		}
+		assert.Equal(t, s.Calls[policy.Failed]+s.Calls[policy.Refused], lost, "each call is in one incident")
+	})
+}
+
+// givesUp makes n calls at once, whose callers cancel after a second.
+func (p recorded) givesUp(n int) {
+	ctx, cancel := context.WithCancel(context.Background())
+	time.AfterFunc(time.Second, cancel)
+	var callers sync.WaitGroup
+	for range n {
+		callers.Go(func() { _ = p.Run(ctx, func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }) })
+	}
+	callers.Wait()
+}
+
+func TestCancelledCallsAreAnIncidentOnlyWhileNothingIsAnswered(t *testing.T) {
+	withRecorded(t, seawall.Defaults(), func(t *testing.T, p recorded) {
+		for range 20 {
+			p.givesUp(100)
+			p.calls(1, nil)
+		}
+		assert.Empty(t, p.Incidents())
+		for range 10 {
+			p.givesUp(1)
+		}
+		require.Len(t, p.Incidents(), 1)
+		assert.Equal(t, "nothing was answered, and callers cancelled", p.Incidents()[0].Cause)
+	})
 }
 
 func TestKillSwitchIsNotDatedFromAnEarlierFailure(t *testing.T) {

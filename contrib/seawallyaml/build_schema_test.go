@@ -31,6 +31,11 @@ func BuildSchema(t *testing.T) map[string]any {
 		"description": "builtin starts from seawall.Defaults(), and nothing from no policy. Either ignores the file's defaults.",
 		"enum":        []string{"builtin", "nothing"},
 	}
+	for _, k := range allKeys {
+		if k.parent != pipelineKeys && k.byName == nil {
+			settings["properties"].(object)[k.path] = ref("settings/properties/" + pointerTo(k))
+		}
+	}
 	var policies []string
 	for _, k := range pipelineKeys.children {
 		if k.isPolicy() {
@@ -60,6 +65,17 @@ func BuildSchema(t *testing.T) map[string]any {
 }
 
 func ref(name string) object { return object{"$ref": "#/definitions/" + name} }
+
+// pointerTo returns where the schema of k is, below the properties of a Pipeline.
+func pointerTo(k *key) string {
+	switch {
+	case k.parent == pipelineKeys:
+		return k.name
+	case k.parent.isPolicy():
+		return pointerTo(k.parent) + "/anyOf/0/properties/" + k.name
+	}
+	return pointerTo(k.parent) + "/properties/" + k.name
+}
 
 func sectionSchema(t *testing.T, section *key) object {
 	fields := reflect.TypeFor[seawall.Config]()

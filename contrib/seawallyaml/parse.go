@@ -11,11 +11,14 @@
 //	    retry: off
 //
 // The keys are the fields of [seawall.Config] and of each policy's Config, in
-// snake case. The file schema.json, beside this package, describes them to editors.
+// snake case. A dotted key, such as rate_limit.rate, sets one of them, and wins over
+// its section. The file schema.json, beside this package, describes them to editors.
 package seawallyaml
 
 import (
+	"cmp"
 	"reflect"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -126,9 +129,16 @@ func (p *parser) layer(path string, section entry, defaults *layer) *layer {
 }
 
 func (p *parser) fill(l *layer, section *key, target reflect.Value, entries []entry) {
+	// A dotted key goes last, so that it wins wherever it was pasted.
+	slices.SortStableFunc(entries, func(a, b entry) int { return strings.Count(a.name, ".") - strings.Count(b.name, ".") })
 	for _, e := range entries {
-		k := section.byName[e.name]
-		if k == nil {
+		name, rest, isDotted := strings.Cut(e.name, ".")
+		k := section.byName[name]
+		if k != nil && k.byName != nil && isDotted {
+			p.fillDotted(l, k, target.Field(k.index), entry{rest, e.line, e.value})
+			continue
+		}
+		if k == nil || isDotted {
 			p.add(e.line, l.path+"."+section.pathTo(printable(e.name)), "is not a setting; %s", section.adviceFor(e.name))
 			continue
 		}
@@ -137,6 +147,20 @@ func (p *parser) fill(l *layer, section *key, target reflect.Value, entries []en
 			p.add(e.line, l.path+"."+k.path, "is %s; %s", shown(e.value), problem)
 		}
 	}
+}
+
+// fillDotted sets one key of a section, and turns its policy on.
+func (p *parser) fillDotted(l *layer, section *key, field reflect.Value, e entry) {
+	line, isWritten := l.lines[section]
+	if section.isPolicy() && field.IsNil() {
+		if isWritten {
+			p.add(e.line, l.path+"."+section.pathTo(printable(e.name)), "is set, but line %d turns %s off; keep one", line, section.name)
+			return
+		}
+		field.Set(reflect.New(field.Type().Elem()))
+	}
+	l.lines[section] = cmp.Or(line, e.line)
+	p.fill(l, section, reflect.Indirect(field), []entry{e})
 }
 
 // set returns the fix for a value that it cannot use.

@@ -38,6 +38,7 @@ func TestSchemaAgreesWithParse(t *testing.T) {
 	}
 	assert.NoError(t, validate(sample(t)))
 	assert.NoError(t, validate(billing("chaos: {error_rate: 0}", "timeout: {reserve: 0s, total: 0.5s}", "retry: false")))
+	assert.NoError(t, validate(billing("rate_limit.rate: 48", "retry.budget.burst: 5")))
 	for _, c := range mistakes {
 		if !c.beyondSchema {
 			assert.Error(t, validate(c.file), c.name)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v4"
 
 	"github.com/seawall-go/seawall/seawallhttp"
 )
@@ -48,27 +47,23 @@ func TestStatusPageShowsARefusedFileUntilItIsMended(t *testing.T) {
 	})
 }
 
-// edited returns file with each dotted key of billing set.
-func edited(t *testing.T, file string, set map[string]string) string {
-	var root map[string]any
-	require.NoError(t, yaml.Unmarshal([]byte(file), &root))
+// pasted returns file with the advice under billing, as the page shows it.
+func pasted(file string, set map[string]string) string {
+	var lines string
 	for key, value := range set {
-		section, path := root, strings.Split("pipelines.billing."+key, ".")
-		for _, name := range path[:len(path)-1] {
-			if section[name] == nil {
-				section[name] = map[string]any{}
-			}
-			section = section[name].(map[string]any)
-		}
-		section[path[len(path)-1]] = value
+		lines += "    " + key + ": " + value + "\n"
 	}
-	text, err := yaml.Marshal(root)
-	require.NoError(t, err)
-	return string(text) + "...\n"
+	return strings.Replace(file, "billing:\n", "billing:\n"+lines, 1)
 }
 
-// load starts bunch calls that each take latency, every so often, until stop is called.
-func (w watched) load(bunch int, every, latency time.Duration) (stop func()) {
+func TestDottedKeyWinsOverItsSectionAndLeavesTheRest(t *testing.T) {
+	want := parse(t, billing("rate_limit: {rate: 48, burst: 5}", "retry: {budget: {burst: 7}}"))
+	assert.Equal(t, want, parse(t, billing("rate_limit.rate: 48", "rate_limit: {rate: 30, burst: 5}", "retry.budget.burst: 7")))
+	assert.Equal(t, want, parse(t, billing("rate_limit: {rate: 30, burst: 5}", "rate_limit.rate: 48", "retry: {budget.burst: 7}")))
+}
+
+// load starts a call that takes latency every so often, until stop is called.
+func (w watched) load(every, latency time.Duration) (stop func()) {
 	ctx, cancel := context.WithCancel(w.Context())
 	var callers sync.WaitGroup
 	answer := func(ctx context.Context) error {
@@ -81,39 +76,26 @@ func (w watched) load(bunch int, every, latency time.Duration) (stop func()) {
 	}
 	callers.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(every) {
-			for range bunch {
-				callers.Go(func() { _ = w.billing().Run(ctx, answer) })
-			}
+			callers.Go(func() { _ = w.billing().Run(ctx, answer) })
 		}
 	})
 	return func() { cancel(); callers.Wait() }
 }
 
-func TestFollowingTheStatusPagesAdviceEndsTheSymptom(t *testing.T) {
+func TestPastingTheStatusPagesAdviceEndsTheSymptom(t *testing.T) {
 	const builtin = "start_from: builtin"
 	for name, c := range map[string]struct {
 		file, setting  string
-		bunch          int
 		every, latency time.Duration
 	}{
-		"slower than the timeout":  {billing(builtin, "timeout: {attempt: 500ms, total: 1s}"), "timeout.attempt", 1, 50 * ms, 1200 * ms},
-		"slower than the total":    {billing("timeout: {total: 1s}"), "timeout.total", 1, 50 * ms, 1200 * ms},
-		"a probe would outlast":    {billing("timeout: {attempt: 1s}", "breaker: {half_open_for: 1s}"), "timeout.attempt", 1, 50 * ms, 1500 * ms},
-		"slower than the adaptive": {billing("timeout: {attempt: 1s, total: 2s, adaptive: true}"), "timeout.attempt", 1, 50 * ms, 1500 * ms},
-		"near p99":                 {billing(builtin, "timeout: {attempt: 400ms, total: 500ms}"), "timeout.attempt", 1, 50 * ms, 350 * ms},
-		"total near p99":           {billing("timeout: {total: 400ms}"), "timeout.total", 1, 50 * ms, 350 * ms},
-		"far above p99":            {billing(builtin), "timeout.attempt", 1, 50 * ms, 20 * ms},
-		"far, beside a hedge":      {billing(builtin, "hedge: {delay: 2s}"), "timeout.attempt", 1, 50 * ms, 20 * ms},
-		"far, beside a slow call":  {billing(builtin, "breaker: {slow_call: 2s, slow_rate: 0.5}"), "timeout.attempt", 1, 50 * ms, 20 * ms},
-		"no timeout":               {billing("breaker: {half_open_for: 200ms}"), "timeout.attempt", 1, 50 * ms, 200 * ms},
-		"over the rate":            {billing("rate_limit: {rate: 5}"), "rate_limit.rate", 1, 20 * ms, 20 * ms},
-		"in bunches":               {billing("rate_limit: {rate: 100, burst: 2}"), "rate_limit.burst", 20, time.Second, 20 * ms},
-		"too few slots":            {billing("bulkhead: {max_concurrent: 2}"), "bulkhead.max_concurrent", 1, 20 * ms, 200 * ms},
-		"chaos":                    {billing("chaos: {error_rate: 0.5}"), "chaos", 1, 50 * ms, 20 * ms},
+		"a probe would outlast": {billing("timeout: {attempt: 1s}", "breaker: {half_open_for: 1s}"), "timeout.attempt", 50 * ms, 900 * ms},
+		"near p99":              {billing(builtin, "timeout: {attempt: 400ms, total: 500ms}"), "timeout.attempt", 50 * ms, 350 * ms},
+		"total near p99":        {billing("timeout: {total: 400ms}"), "timeout.total", 50 * ms, 350 * ms},
+		"over the rate":         {billing("rate_limit: {rate: 5}"), "rate_limit.rate", 20 * ms, 20 * ms},
 	} {
 		t.Run(name, func(t *testing.T) {
 			watching(t, c.file, func(w watched) {
-				defer w.load(c.bunch, c.every, c.latency)()
+				defer w.load(c.every, c.latency)()
 				// It returns the Pipeline's state, and what the page says to set, if it mentions the setting.
 				look := func() (state string, set map[string]string) {
 					time.Sleep(40*time.Second + 3*ms) // Not at the instant of a call.
@@ -128,7 +110,7 @@ func TestFollowingTheStatusPagesAdviceEndsTheSymptom(t *testing.T) {
 				}
 				_, set := look()
 				require.NotEmpty(w, set)
-				require.NoError(w, w.overwrite(edited(w.T, c.file, set)), set)
+				require.NoError(w, w.overwrite(pasted(c.file, set)), set)
 				state, more := look()
 				assert.Equal(w, "healthy", state, set)
 				assert.Empty(w, more, set)

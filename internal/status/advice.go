@@ -1,113 +1,135 @@
 package status
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"time"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/policy"
-	"github.com/seawall-go/seawall/ratelimit"
 )
+
+const fewestSamplesForP99 = 100
 
 // An advice is one thing to do, and the key of the setting that it concerns, if any.
 type advice struct {
 	Setting string `json:"setting,omitempty"`
 	Text    string `json:"text"`
-	// Set holds values to try, by key. Together, they are valid beside the other settings.
+	// Set holds values to paste, by key, where a measurement gives them. Together, they
+	// are valid beside the other settings.
 	Set map[string]string `json:"set,omitempty"`
 }
 
-// advice lists the most urgent first.
-func (t *trail) advice(given *seawall.Config) []advice {
+// advice concerns the state alone, since each further piece would be about an effect of it.
+func (t *trail) advice(given *seawall.Config) advice {
 	s, recent := &t.snapshot, t.recent()
-	all := []advice{}
-	offer := func(applies bool, a advice) {
-		if applies && a.Text != "" {
-			all = append(all, a)
-		}
+	switch {
+	case t.state == stateDisabled:
+		return advice{Text: "Your code called Disable, here or elsewhere in its fleet. It holds through reloads, until Enable is called."}
+	case t.state == stateForcedOpen:
+		return advice{Text: "Your code called ForceOpen. It holds through reloads, until Reset is called."}
+	case injectsFaults(given):
+		return advice{Setting: "chaos", Text: "This Pipeline injects faults on purpose. Remove the setting to stop them."}
+	case !t.isMeasured():
+		return advice{}
+	case t.state == stateTimingOut, t.state == stateOpen && (t.outage.Fault == policy.TimedOut || t.outage.Fault == policy.Expired):
+		return t.timedOutAdvice()
+	case t.state == stateOpen:
+		return advice{Text: "Look at the dependency. The breaker closes by itself once a probe, a single trial call, succeeds."}
+	case t.state == stateCancelled:
+		return advice{Text: "Look at the dependency: it hangs, or is slower than its callers will wait."}
+	case t.state == stateFailing && recent.attempts[policy.Panicked] > 0:
+		return advice{Text: "Your function panicked. The stack is wherever your service logs panics."}
+	case t.state == stateFailing && recent.attempts[policy.Failed] > 0:
+		return advice{Text: `The dependency returns errors. If some are answers, such as "not found", mark them policy.Permanent.`}
+	case t.state == stateLimiting, t.state == stateShedding && recent.chiefRefuser() == policy.ByBulkhead && isLimiting(s):
+		return advice{Text: "Look at the dependency's load. The limit ends by itself. To lose fewer calls, add capacity or send less."}
+	case t.state == stateShedding:
+		return refusalAdvice(s, recent)
+	case isNearTimeout(s):
+		limit, setting := attemptLimit(s)
+		// Under 100 ms, a pause of this process would look like a timeout.
+		raised := time.Duration(roundUp(max(2*float64(s.Latency.P99.Milliseconds()), 100))) * time.Millisecond
+		return advice{setting, fmt.Sprintf("The slowest answers take nearly as long as the timeout, %s. Try %s.",
+			durationText(limit), durationText(raised)), withTimeout(setting, raised, given)}
 	}
-	add := func(applies bool, setting, text string) { offer(applies, advice{Setting: setting, Text: text}) }
-	often := func(n uint64) bool { return shareOf(n, recent.ended()) >= degradedShareOfCalls }
-	// The timeout itself may be the fault, and p99 cannot show it: it is only of answers.
-	timesOut := t.fault == stateTimingOut && (t.state == stateOpen || t.state == stateTimingOut) &&
-		s.Attempts[policy.TimedOut] > 0 && recent.attempts[policy.TimedOut] >= recent.attempts[policy.Expired]
-
-	offer(injectsFaults(given), advice{"chaos", "This Pipeline injects faults on purpose. Remove the setting to stop them.", map[string]string{"chaos": "off"}})
-	add(t.state == stateDisabled, "", "Your code called Disable, here or elsewhere in its fleet. It holds through reloads, until Enable is called.")
-	add(t.state == stateForcedOpen, "", "Your code called ForceOpen. It holds through reloads, until Reset is called.")
-	add(t.state == stateOpen, "", "Look at the dependency. The breaker closes by itself once probes succeed.")
-	offer(timesOut, timedOutAdvice(s, given))
-	add(t.state == stateLimiting, "", "Look at the dependency's load. If it has only become slower, the bulkhead finds that out and lifts the limit.")
-	add(t.state == stateStalled, "timeout.attempt", "Calls hold every slot and do not end. If the dependency hangs, a shorter timeout frees them.")
-	add(recent.attempts[policy.Panicked] > 0, "", "Your function panicked. The stack is wherever your service logs panics.")
-	add(t.state == stateFailing && recent.attempts[policy.Failed] > 0, "",
-		"The dependency returns errors. If some are answers, such as \"not found\", mark them policy.Permanent.")
-	add(often(recent.refusals[policy.ByBudget]), "retry.budget",
-		"The retry budget is spent, so failed calls are not tried again. That protects the dependency; raise it only if the dependency has room.")
-	add(often(recent.refusals[policy.ByGate]), "", "One of your own Gates refuses calls.")
-	offer(often(recent.refusals[policy.ByRateLimit]), rateLimitAdvice(s.RateLimit, recent))
-	offer(often(recent.refusals[policy.ByBulkhead]), bulkheadAdvice(s.Bulkhead, recent))
-	add(often(recent.attempts[policy.Refused]), "", "The dependency, or a Pipeline further down, sheds these calls. Look there.")
-	add(often(recent.calls[policy.Expired]), "", "Callers' own deadlines pass before the answer comes. No timeout here can give them longer.")
-	// A p99 that a queue has raised is no reason for a longer timeout, which would let the queue grow.
-	offer(!timesOut && !isLimiting(s), timeoutFitAdvice(s, given))
-	return all
+	return advice{}
 }
 
-func rateLimitAdvice(l *ratelimit.Snapshot, recent traffic) advice {
-	const tooFast = "Calls come faster than the limit. Raise it if the dependency allows."
-	asked := float64(recent.endedAttempts()+recent.refusals[policy.ByRateLimit]) / recent.span.Seconds()
-	switch {
-	case l == nil:
+func refusalAdvice(s *seawall.Snapshot, recent *traffic) advice {
+	const tooFast = "Calls come faster than the rate limit. Raise it only if the dependency allows."
+	l, b := s.RateLimit, s.Bulkhead
+	asked := float64(recent.tokensAsked) / recent.span.Seconds()
+	switch by := recent.chiefRefuser(); {
+	case by == policy.NotRefused:
+		return advice{Text: "The dependency, or a Pipeline inside your function, refuses these calls. Look there."}
+	case by == policy.ByBulkhead && b != nil && b.Config.MaxConcurrent > 0:
+		return advice{Setting: "bulkhead.max_concurrent", Text: "Every slot is taken. If latency is as usual, raise the limit, or remove it so that it adapts. Otherwise look at the dependency."}
+	case by != policy.ByRateLimit || l == nil:
 		return advice{}
-	case 2*l.RefusedByKey > l.Refused:
+	case 2*recent.refusedByKey > recent.refusals[by]:
 		return advice{Setting: "rate_limit.key_rate", Text: tooFast}
-	case l.Lease.Rate > 0: // The rest of the demand is at other instances.
+	case l.Lease.Rate > 0 || s.Waiting > 0: // The rest of the demand is at other instances, or asks again and again.
 		return advice{Setting: "rate_limit.rate", Text: tooFast}
 	case asked > l.Config.Rate:
-		return advice{"rate_limit.rate", tooFast, map[string]string{"rate_limit.rate": countText(1.25 * asked)}}
+		return advice{"rate_limit.rate", tooFast, map[string]string{"rate_limit.rate": strconv.Itoa(roundUp(1.25 * asked))}}
 	}
-	return advice{
-		"rate_limit.burst", "Calls are within the rate, but come in bunches. Raise the burst if the dependency allows, or let them wait with rate_limit.max_wait.",
-		map[string]string{"rate_limit.burst": countText(1.25 * (float64(l.Config.Burst) + float64(recent.refusals[policy.ByRateLimit])))},
-	}
+	return advice{Setting: "rate_limit.burst", Text: "Calls are within the rate, but come in bunches. Raise the burst if the dependency allows, or let them wait with rate_limit.max_wait."}
 }
 
-func bulkheadAdvice(b *bulkhead.Snapshot, recent traffic) advice {
+func (t *trail) timedOutAdvice() advice {
+	s, recent := &t.snapshot, t.recent()
+	limit, setting := attemptLimit(s)
 	switch {
-	case b == nil:
+	case limit == 0 || recent.attempts[policy.Expired] > recent.attempts[policy.TimedOut] || s.Attempts[policy.TimedOut] == 0:
+		return advice{Text: "Callers' own deadlines pass before the answer comes. Look at the dependency; no timeout here can give them longer."}
+	case limit < s.Timeout.Config.Attempt:
+		return advice{Text: fmt.Sprintf("Attempts outlast the adaptive timeout, now %s. It rises by itself.", durationText(limit))}
+	case recent.lateAttempts() == 0 && s.SettingsChanged.After(t.since): // Those attempts had another timeout.
 		return advice{}
-	case b.Config.MaxConcurrent == 0:
-		return advice{Text: "The dependency is overloaded, so the bulkhead sends only what it can answer in time. " +
-			"The limit lifts by itself. To lose fewer calls, add capacity or send less; more at once would only queue."}
 	}
-	a := advice{Setting: "bulkhead.max_concurrent", Text: "Every slot is taken. If latency is as usual, raise the limit, or remove it so that it adapts. If latency has risen, more slots would make it worse."}
-	if admitted := float64(recent.endedAttempts()); admitted > 0 {
-		// Twice the mean demand, since calls do not come evenly.
-		needed := 2 * float64(b.Limit) * (1 + float64(recent.refusals[policy.ByBulkhead])/admitted)
-		a.Set = map[string]string{a.Setting: countText(needed)}
-	}
-	return a
+	return advice{Setting: setting, Text: fmt.Sprintf("Attempts outlast the timeout, %s. Look at the dependency. Raise the timeout only if it is slow and still answers.", durationText(limit))}
 }
 
-// countText rounds up to two digits, and to no more than a setting may be.
-func countText(n float64) string {
+// attemptLimit is the timeout that ends an attempt, and its key. It is zero for none.
+func attemptLimit(s *seawall.Snapshot) (limit time.Duration, setting string) {
+	switch {
+	case s.Timeout == nil:
+		return 0, ""
+	case s.Timeout.Attempt > 0:
+		return s.Timeout.Attempt, "timeout.attempt"
+	}
+	return s.Timeout.Config.Total, "timeout.total"
+}
+
+// isNearTimeout is false while an adaptive timeout has room to rise, and for a p99
+// that a queue has raised, which a longer timeout would let grow.
+func isNearTimeout(s *seawall.Snapshot) bool {
+	limit, _ := attemptLimit(s)
+	return limit > 0 && limit >= s.Timeout.Config.Attempt && !isLimiting(s) &&
+		s.Latency != nil && s.Latency.Samples >= fewestSamplesForP99 && limit < s.Latency.SuggestedTimeout
+}
+
+// withTimeout returns the new timeout, and each setting that must grow with it.
+func withTimeout(setting string, to time.Duration, given *seawall.Config) map[string]string {
+	set := map[string]string{setting: durationText(to)}
+	if t := given.Timeout; setting == "timeout.attempt" && t != nil && t.Total > 0 && t.Total <= to {
+		set["timeout.total"] = durationText(3 * to) // So that a retry still fits.
+	}
+	if b := given.Breaker; b != nil && b.HalfOpenFor > 0 && b.HalfOpenFor < to {
+		set["breaker.half_open_for"] = durationText(to)
+	}
+	return set
+}
+
+// roundUp keeps two digits, and gives no more than a setting may be.
+func roundUp(n float64) int {
 	unit := math.Pow(10, max(math.Floor(math.Log10(n))-1, 0))
-	return strconv.Itoa(int(min(math.Ceil(n/unit)*unit, 1e9)))
+	return int(min(math.Ceil(n/unit)*unit, 1e9))
 }
 
 func injectsFaults(cfg *seawall.Config) bool {
 	c := cfg.Chaos
 	return c != nil && c.ErrorRate+c.HangRate+c.LatencyRate > 0
-}
-
-// latencyText keeps two digits, which is all that the histogram knows.
-func latencyText(d time.Duration) string {
-	unit := time.Duration(1)
-	for d >= 100*unit {
-		unit *= 10
-	}
-	return durationText(d.Round(unit))
 }

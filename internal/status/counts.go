@@ -9,9 +9,11 @@ import (
 
 type counts struct {
 	calls, attempts            [policy.Ignored + 1]uint64
-	refusals                   [policy.ByBulkhead + 1]uint64
+	refusals, delays           [policy.ByPace + 1]uint64
 	retries, hedges, fallbacks uint64
 	refusedRetries             uint64
+	tokensAsked, refusedByKey  uint64 // Of the rate limit.
+	inFlight                   uint64 // In a traffic, how far it rose.
 }
 
 func countsOf(s *seawall.Snapshot) counts {
@@ -20,7 +22,13 @@ func countsOf(s *seawall.Snapshot) counts {
 		c.calls[i], c.attempts[i] = s.Calls[policy.Outcome(i)], s.Attempts[policy.Outcome(i)]
 	}
 	for i := range c.refusals {
-		c.refusals[i] = s.Refusals[policy.Refusal(i)]
+		c.refusals[i], c.delays[i] = s.Refusals[policy.Refusal(i)], s.Delays[policy.Refusal(i)]
+	}
+	if l := s.RateLimit; l != nil {
+		c.tokensAsked, c.refusedByKey = l.Asked, l.RefusedByKey
+	}
+	if b := s.Bulkhead; b != nil {
+		c.inFlight = uint64(b.InFlight)
 	}
 	return c
 }
@@ -39,22 +47,22 @@ func (m mark) after(earlier mark) traffic {
 	}
 	for i := range t.refusals {
 		t.refusals[i] -= earlier.refusals[i]
+		t.delays[i] -= earlier.delays[i]
 	}
-	t.retries -= earlier.retries
-	t.hedges -= earlier.hedges
-	t.fallbacks -= earlier.fallbacks
-	t.refusedRetries -= earlier.refusedRetries
+	t.retries, t.hedges, t.fallbacks = t.retries-earlier.retries, t.hedges-earlier.hedges, t.fallbacks-earlier.fallbacks
+	t.refusedRetries, t.refusedByKey = t.refusedRetries-earlier.refusedRetries, rise(earlier.refusedByKey, t.refusedByKey)
+	t.tokensAsked, t.inFlight = rise(earlier.tokensAsked, t.tokensAsked), rise(earlier.inFlight, t.inFlight)
 	return t
 }
 
-// A cancelled or ignored call says nothing about the dependency, and is in none of
-// these. An expired one counts as failed: it is how a hang looks to a hurried caller.
-// So does one that was sent, and whose retry was refused.
+func rise(from, to uint64) uint64 { return to - min(from, to) }
 
-func (c *counts) ended() uint64 { return c.answered() + c.failed() + c.refused() }
-func (c *counts) refused() uint64 {
-	return c.calls[policy.Refused] - min(c.refusedRetries, c.calls[policy.Refused])
-}
+// An ignored call says nothing about the dependency, and is in none of these. An
+// expired one counts as failed, and so does one whose retry was refused.
+
+func (c *counts) ended() uint64   { return c.answered() + c.lost() + c.calls[policy.Canceled] }
+func (c *counts) lost() uint64    { return c.failed() + c.refused() }
+func (c *counts) refused() uint64 { return rise(c.refusedRetries, c.calls[policy.Refused]) }
 
 func (c *counts) answered() uint64 {
 	return c.calls[policy.Succeeded] + c.calls[policy.Denied] + c.calls[policy.Conflicted]
@@ -84,4 +92,15 @@ func (c *counts) fault() string {
 
 func (c *counts) endedAttempts() uint64 {
 	return c.badAttempts() + c.attempts[policy.Succeeded] + c.attempts[policy.Denied] + c.attempts[policy.Conflicted] + c.attempts[policy.Refused]
+}
+
+// chiefRefuser is NotRefused if the dependency refused the most.
+func (c *counts) chiefRefuser() policy.Refusal {
+	most, who := c.attempts[policy.Refused], policy.NotRefused
+	for by := policy.ByGate; by <= policy.ByBulkhead; by++ {
+		if c.refusals[by] > most {
+			most, who = c.refusals[by], by
+		}
+	}
+	return who
 }

@@ -3,13 +3,14 @@ package status
 import (
 	"cmp"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/ratelimit"
 )
 
 // A health orders the page: the worst comes first.
@@ -32,6 +33,8 @@ const (
 	stateRecovering = "recovering"
 	stateFailing    = "failing"
 	stateTimingOut  = "timing_out"
+	stateCancelled  = "unanswered"
+	stateWaiting    = "waiting"
 	stateShedding   = "shedding"
 	stateLimiting   = "limiting"
 	stateStalled    = "stalled"
@@ -46,6 +49,7 @@ const (
 	degradedShareOfAttempts = 0.05
 	downShareOfCalls        = 0.5
 	fewestCallsForDown      = 5
+	longQueue               = time.Second // The callers who wait are this much of the traffic.
 )
 
 type condition struct {
@@ -54,43 +58,50 @@ type condition struct {
 	since  time.Time // Zero if the state began before anyone looked.
 }
 
-func conditionOf(s *seawall.Snapshot, recent traffic, now time.Time) condition {
-	b := s.Breaker
+func (t *trail) conditionAt(now time.Time) condition {
+	s, b, recent := &t.snapshot, t.snapshot.Breaker, t.recent()
 	switch {
 	case s.Disabled:
 		return condition{healthDown, stateDisabled, s.DisabledSince}
 	case b != nil && b.State == breaker.ForcedOpen:
 		return condition{healthDown, stateForcedOpen, b.Since}
+	case b != nil && b.Admitting > 0:
+		return condition{health: healthDegraded, state: stateRecovering}
 	case b != nil && b.State != breaker.Closed: // A probe is part of the outage, so that the row keeps still.
 		return condition{healthDown, stateOpen, b.Since}
-	case b != nil && b.Trips > 0 && now.Sub(b.Since) <= recent.span:
-		return condition{healthDegraded, stateRecovering, b.Since}
-	case recent.refusals[policy.ByBreaker]+recent.refusals[policy.ByKillSwitch] > 0:
-		return condition{health: healthDegraded, state: stateRecovering}
 	}
 
-	lost := recent.failed() + recent.refused()
 	c := condition{health: healthDegraded}
-	if lost >= fewestCallsForDown && shareOf(lost, recent.ended()) >= downShareOfCalls {
+	if recent.lost() >= fewestCallsForDown && shareOf(recent.lost(), recent.ended()) >= downShareOfCalls {
 		c.health = healthDown
 	}
-	isLosing := shareOf(lost, recent.ended()) >= degradedShareOfCalls
+	isLosing, unanswered := shareOf(recent.lost(), recent.ended()) >= degradedShareOfCalls, t.sinceLastAnswer()
+	waiters, waiting := t.waiters()
 	switch {
-	case isLosing && 2*recent.refused() > lost:
-		c.state = stateShedding
-		if recent.answered() > 0 { // The limit is doing its work, however much it turns away.
+	case unanswered.badAttempts() >= fewestCallsForDown: // Then refusals are an effect.
+		c.state = unanswered.fault()
+	case t.outage.Fault == policy.Canceled && unanswered.calls[policy.Canceled] > 0:
+		c.health, c.state = healthDown, stateCancelled
+	case b != nil && b.Trips > 0 && now.Sub(b.Since) <= recent.span:
+		c = condition{healthDegraded, stateRecovering, b.Since}
+	case recent.refusals[policy.ByBreaker]+recent.refusals[policy.ByKillSwitch] > 0:
+		c.health, c.state = healthDegraded, stateRecovering
+	case isLosing && 2*recent.refused() > recent.lost() && (recent.answered() > 0 || recent.badAttempts() == 0):
+		if c.state = stateShedding; recent.answered() > 0 { // The limit is doing its work, however much it turns away.
 			c.health = healthDegraded
 		}
 	case isLosing || shareOf(recent.badAttempts(), recent.endedAttempts()) >= degradedShareOfAttempts:
 		c.state = cmp.Or(recent.fault(), stateFailing)
-	case recent.ended() > 0 && isLimiting(s):
+	case recent.answered() > 0 && isLimiting(s):
 		c.state = stateLimiting
-	case recent.ended() > 0 && badMembers(s.Replicas) > 0:
-		c.state = stateMembers
-	case recent.ended() > 0:
-		c = condition{health: healthGood, state: stateHealthy}
-	case s.Bulkhead != nil && s.Bulkhead.Queued > 0:
+	case recent.answered() == 0 && (recent.inFlight >= fewestCallsForDown || waiters[policy.ByBulkhead] > 0):
 		c.state = stateStalled
+	case waiting > 0 && time.Duration(waiting)*recent.span >= time.Duration(recent.ended())*longQueue:
+		c.state = stateWaiting
+	case recent.answered() > 0 && badMembers(s.Replicas) > 0:
+		c.state = stateMembers
+	case recent.answered() > 0:
+		c = condition{health: healthGood, state: stateHealthy}
 	case b != nil && b.Streak > 0: // A dependency that is rarely called may have no recent traffic.
 		c.state = stateFailing
 	default:
@@ -99,67 +110,128 @@ func conditionOf(s *seawall.Snapshot, recent traffic, now time.Time) condition {
 	return c
 }
 
+// waiters counts the callers who wait, by policy. Those under WithWaiting stand in no
+// policy's queue, so they count for the first one that has no room.
+func (t *trail) waiters() (by [policy.ByPace + 1]uint64, all uint64) {
+	s, first := &t.snapshot, policy.ByPace
+	l, b := cmp.Or(s.RateLimit, &ratelimit.Snapshot{}), cmp.Or(s.Bulkhead, &bulkhead.Snapshot{})
+	switch {
+	case s.Disabled:
+		first = policy.ByKillSwitch
+	case s.Breaker != nil && s.Breaker.State != breaker.Closed && !s.Breaker.Config.ObserveOnly:
+		first = policy.ByBreaker
+	case l.Tokens < float64(l.Config.Burst)/2 || t.recent().delays[policy.ByRateLimit] > 0:
+		first = policy.ByRateLimit
+	case b.Limit > 0 && b.InFlight >= b.Limit:
+		first = policy.ByBulkhead
+	}
+	by[policy.ByRateLimit], by[policy.ByBulkhead] = uint64(l.Waiting), uint64(b.Queued)
+	by[first] += uint64(s.Waiting)
+	return by, uint64(l.Waiting + b.Queued + s.Waiting)
+}
+
+func (t *trail) isUnused() bool {
+	return t.state == stateIdle && t.marks[len(t.marks)-1].counts == counts{}
+}
+
 func isLimiting(s *seawall.Snapshot) bool {
 	return s.Bulkhead != nil && s.Bulkhead.State != bulkhead.Unlimited
 }
 
+var policyNames = [...]string{
+	policy.NotRefused: "the dependency", policy.ByKillSwitch: "the kill switch", policy.ByBudget: "the retry budget", policy.ByBreaker: "the breaker",
+	policy.ByGate: "one of your Gates", policy.ByRateLimit: "the rate limit", policy.ByBulkhead: "the bulkhead", policy.ByPace: "their turn",
+}
+
 // summary says what is happening, and what it means for the callers.
-func (t *trail) summary(now time.Time) string {
-	s, recent := &t.snapshot, t.recent()
-	var what string
+func (t *trail) summary(now time.Time) []string {
+	recent := t.recent()
+	sentences := []string{t.stateSummary(now)}
+	switch lost := recent.lost(); {
+	case lost == 0 || t.health >= healthGood || t.state == stateRecovering:
+	case recent.fallbacks == 0:
+		sentences = append(sentences, "Callers get errors.")
+	case shareOf(recent.fallbacks, lost) >= 0.95: // The counters are read one by one.
+		sentences = append(sentences, "Fallbacks are answering.")
+	default:
+		sentences = append(sentences, fmt.Sprintf("Fallbacks answer %s of the lost calls.", percentOf(recent.fallbacks, lost)))
+	}
+	waiters, all := t.waiters()
+	for by, n := range waiters {
+		if n > 0 && t.health < healthGood {
+			sentences = append(sentences, fmt.Sprintf("Callers waiting for %s: %d.", policyNames[by], n))
+		}
+	}
+	if most := slices.Max(recent.delays[:]); (all == 0 || t.health >= healthGood) && shareOf(most, recent.ended()) >= degradedShareOfAttempts {
+		sentences = append(sentences, fmt.Sprintf("%s of calls waited for %s.", percentOf(most, recent.ended()), policyNames[slices.Index(recent.delays[:], most)]))
+	}
+	if t.health < healthGood && !t.isMeasured() {
+		sentences = append(sentences, "The settings have just changed; some counts are from before.")
+	}
+	return sentences
+}
+
+func (t *trail) stateSummary(now time.Time) string {
+	s, b, recent := &t.snapshot, t.snapshot.Breaker, t.recent()
 	switch t.state {
-	case stateHealthy, stateIdle:
-		if t.state == stateIdle && s.Bulkhead != nil && s.Bulkhead.InFlight > 0 {
-			return fmt.Sprintf("No call has ended lately; %d in flight.", s.Bulkhead.InFlight)
+	case stateHealthy, stateWaiting:
+		return ""
+	case stateIdle, stateStalled:
+		if s.Bulkhead != nil && s.Bulkhead.InFlight > 0 {
+			return fmt.Sprintf("No call was answered lately; %d in flight.", s.Bulkhead.InFlight)
+		} else if t.isUnused() {
+			return "Never called. Is its name spelt right?"
 		}
 		return ""
-	case stateStalled:
-		return fmt.Sprintf("No call has ended lately; %d in flight and %d waiting.", s.Bulkhead.InFlight, s.Bulkhead.Queued)
 	case stateLimiting:
-		return fmt.Sprintf("The bulkhead allows %d at once, because %s. Other calls wait.", s.Bulkhead.Limit, s.Bulkhead.Reason)
+		return fmt.Sprintf("At most %d calls run at once, because %s.", s.Bulkhead.Limit, s.Bulkhead.Reason)
 	case stateDisabled:
-		what = fmt.Sprintf("The kill switch refuses every call, for %.200q.", s.DisabledReason)
+		return fmt.Sprintf("The kill switch refuses every call, for %.200q.", s.DisabledReason)
 	case stateForcedOpen:
-		what = "The breaker refuses every call until it is reset."
+		return "The breaker refuses every call until it is reset."
 	case stateOpen:
-		what = cmp.Or(faultSummaries[t.fault], fmt.Sprintf("It opened for %.200q. ", s.Breaker.Reason)) + openSummary(s.Breaker, now)
+		return cmp.Or(faultSummaries[t.outage.Fault], fmt.Sprintf("It opened for %.200q. ", b.Reason)) + t.openSummary(now)
+	case stateCancelled:
+		return "No call is answered, and callers cancel."
 	case stateMembers:
 		return membersSummary(s.Replicas)
 	case stateRecovering:
-		return "Calls are being sent again."
+		if b == nil || b.Admitting == 0 {
+			return "Calls are being sent again."
+		}
+		return fmt.Sprintf("The breaker is half-open. It had to open again soon after closing, so it admits %s of calls now, and all within %s.",
+			percentOf(uint64(1e6*b.Admitting), 1e6), within(b.NextProbe, now))
 	case stateShedding:
-		what = fmt.Sprintf("%s of calls are refused, %s.", percentOf(recent.refused(), recent.ended()), chiefRefuser(recent))
-	default:
-		what = failureSummary(s, recent, t.state)
+		return fmt.Sprintf("%s of calls are refused, by %s.", percentOf(recent.refused(), recent.ended()), policyNames[recent.chiefRefuser()])
 	}
-	lost := recent.failed() + recent.refused()
-	switch {
-	case lost == 0:
-		return what
-	case recent.fallbacks == 0:
-		return what + " Callers get errors."
-	case shareOf(recent.fallbacks, lost) >= 0.95: // The counters are read one by one.
-		return what + " Fallbacks are answering."
-	}
-	return fmt.Sprintf("%s Fallbacks answer %s of those calls.", what, percentOf(recent.fallbacks, lost))
+	return failureSummary(s, recent, t.state)
 }
 
-var faultSummaries = map[string]string{stateFailing: "Attempts fail. ", stateTimingOut: "Attempts time out. "}
+var faultSummaries = map[policy.Outcome]string{
+	policy.Failed: "Attempts fail. ", policy.TimedOut: "Attempts time out. ", policy.Expired: "Attempts time out. ",
+}
 
-func openSummary(b *breaker.Snapshot, now time.Time) string {
-	switch {
+func (t *trail) openSummary(now time.Time) string {
+	switch b, recent := t.snapshot.Breaker, t.recent(); {
 	case b.Config.ObserveOnly:
 		return "The breaker only observes, so calls are still sent."
+	case now.Sub(b.Since) > recent.span && recent.answered() > 0: // Such as those of a route that is well.
+		return fmt.Sprintf("%s of calls are refused, and %s still answered.", percentOf(recent.refused(), recent.ended()), percentOf(recent.answered(), recent.ended()))
 	case b.State == breaker.HalfOpen || !b.NextProbe.After(now):
 		return "Calls are refused until a probe succeeds."
+	default:
+		return fmt.Sprintf("Calls are refused; next probe within %s.", within(b.NextProbe, now))
 	}
-	return fmt.Sprintf("Calls are refused; next probe within %s.", durationText(b.NextProbe.Sub(now).Truncate(time.Second)+time.Second))
 }
 
-func failureSummary(s *seawall.Snapshot, recent traffic, state string) string {
+func within(at, now time.Time) string {
+	return durationText(at.Sub(now).Truncate(time.Second) + time.Second)
+}
+
+func failureSummary(s *seawall.Snapshot, recent *traffic, state string) string {
 	switch {
-	case recent.ended() == 0 && s.Breaker != nil && s.Breaker.Streak > 0:
-		return fmt.Sprintf("No call has ended lately; failures since the last success: %d.", s.Breaker.Streak)
+	case recent.lost()+recent.badAttempts() == 0 && s.Breaker != nil:
+		return fmt.Sprintf("No call was answered lately; failures since the last success: %d.", s.Breaker.Streak)
 	case recent.badAttempts() == 0:
 		return fmt.Sprintf("%s of calls run out of time before an attempt.", percentOf(recent.failed(), recent.ended()))
 	}
@@ -167,20 +239,10 @@ func failureSummary(s *seawall.Snapshot, recent traffic, state string) string {
 	if state == stateTimingOut {
 		what = percentOf(recent.lateAttempts(), recent.endedAttempts()) + " of attempts time out"
 	}
-	if lost := recent.failed() + recent.refused(); lost > 0 {
-		return fmt.Sprintf("%s, and %s of calls are lost.", what, percentOf(lost, recent.ended()))
+	if recent.lost() > 0 {
+		return fmt.Sprintf("%s, and %s of calls are lost.", what, percentOf(recent.lost(), recent.ended()))
 	}
 	return what + "; no call is lost."
-}
-
-func chiefRefuser(recent traffic) string {
-	most, who := recent.attempts[policy.Refused], "further down"
-	for _, by := range []policy.Refusal{policy.ByGate, policy.ByRateLimit, policy.ByBulkhead} {
-		if recent.refusals[by] > most {
-			most, who = recent.refusals[by], "by the "+strings.ReplaceAll(by.String(), "_", " ")
-		}
-	}
-	return who
 }
 
 func shareOf(part, whole uint64) float64 { return min(float64(part)/float64(max(whole, 1)), 1) }

@@ -63,7 +63,6 @@ func (o *onlooker) hang(calls int, patience time.Duration) {
 }
 
 func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
-	noBreaker := &breaker.Config{Disabled: true}
 	for name, c := range map[string]struct {
 		cfg                            seawall.Config
 		traffic                        func(o *onlooker)
@@ -109,9 +108,22 @@ func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
 			},
 			"degraded", "failing", "50% of attempts fail; no call is lost.", "returns errors",
 		},
-		"budget spent": {
-			seawall.Config{Retry: &retry.Config{Budget: retry.Budget{Burst: 1}}, Breaker: noBreaker}, func(o *onlooker) { o.call("db", 9, errWithSecret) },
-			"down", "failing", "100% of attempts fail", "retry.budget:",
+		"calls pile up with no timeout": {
+			seawall.Config{Bulkhead: &bulkhead.Config{}}, func(o *onlooker) { o.hang(9, time.Hour) },
+			"degraded", "stalled", "No call was answered lately; 9 in flight.", "",
+		},
+		"short waits": {
+			seawall.Config{RateLimit: &ratelimit.Config{Rate: 100, Burst: 1, MaxWait: time.Second}}, func(o *onlooker) { o.call("db", 10, nil) },
+			"healthy", "healthy", "90% of calls waited for the rate limit.", "",
+		},
+		"costly calls": {
+			seawall.Config{RateLimit: &ratelimit.Config{Rate: 400}},
+			func(o *onlooker) {
+				for range 10 {
+					_ = o.pipeline("db").Run(ratelimit.WithCost(o.t.Context(), 100), func(context.Context) error { return nil })
+				}
+			},
+			"degraded", "shedding", "by the rate limit", "rate_limit.rate:",
 		},
 		"chaos": {
 			seawall.Config{Chaos: &chaos.Config{ErrorRate: 1}}, func(o *onlooker) { o.call("db", 9, nil) },
@@ -150,11 +162,11 @@ func TestStatusPageNamesTheCauseAndTheSetting(t *testing.T) {
 		},
 		"shed below": {
 			traffic: func(o *onlooker) { o.call("db", 9, policy.Shed(errWithSecret)) },
-			health:  "down", state: "shedding", summary: "further down", advice: "Look there",
+			health:  "down", state: "shedding", summary: "by the dependency", advice: "Look there",
 		},
 		"stalled": {
 			seawall.Config{Bulkhead: &bulkhead.Config{MaxConcurrent: 2, MaxWait: time.Hour}}, func(o *onlooker) { o.hang(5, time.Hour) },
-			"degraded", "stalled", "2 in flight and 3 waiting", "timeout.attempt:",
+			"degraded", "stalled", "2 in flight. Callers waiting for the bulkhead: 3.", "",
 		},
 		"rarely called": {
 			seawall.Config{Breaker: &breaker.Config{}}, func(o *onlooker) { o.call("db", 3, errWithSecret); time.Sleep(time.Hour) },
@@ -191,11 +203,11 @@ func TestStatusPageComparesTheTimeoutWithP99(t *testing.T) {
 		calls   int
 		want    string
 	}{
-		"near":              {&timeout.Config{Attempt: 150 * ms}, 100, "timeout.attempt: The timeout, 150ms, is too near p99, 130ms, and cuts off slow answers. Try 500ms."},
-		"total near":        {&timeout.Config{Total: 150 * ms}, 100, "timeout.total: The timeout, 150ms, is too near p99, 130ms, and cuts off slow answers. Try 500ms."},
-		"far":               {&timeout.Config{}, 100, "timeout.attempt: The timeout, 30s, is far above p99, 130ms, so a hang is noticed late. Try 1s."},
-		"none":              {nil, 100, "timeout.attempt: There is no timeout, so a hang lasts as long as its caller waits. With p99 at 130ms, try 1s."},
-		"as advised":        {&timeout.Config{Attempt: 500 * ms}, 100, ""},
+		"near":              {&timeout.Config{Attempt: 150 * ms}, 100, "timeout.attempt: The slowest answers take nearly as long as the timeout, 150ms. Try 260ms."},
+		"total near":        {&timeout.Config{Total: 150 * ms}, 100, "timeout.total: The slowest answers take nearly as long as the timeout, 150ms. Try 260ms."},
+		"far":               {&timeout.Config{}, 100, ""},
+		"none":              {nil, 100, ""},
+		"as advised":        {&timeout.Config{Attempt: 260 * ms}, 100, ""},
 		"adaptive":          {&timeout.Config{Attempt: time.Minute, Adaptive: true}, 200, ""},
 		"too few for a p99": {&timeout.Config{Attempt: 150 * ms}, 99, ""},
 	} {
@@ -233,9 +245,9 @@ func TestStatusPageShowsWhatTheAdaptiveBulkheadDoesAndWhy(t *testing.T) {
 		assert.Equal(t, []string{"shedding", "shedding"}, []string{row.State, row.Bulkhead.State})
 		assert.NotEmpty(t, row.Bulkhead.Reason)
 		assert.Greater(t, row.Bulkhead.Target, row.Bulkhead.Baseline)
-		assert.Contains(t, row.allAdvice(), "The dependency is overloaded")
+		assert.Contains(t, row.allAdvice(), "add capacity or send less")
 		assert.NotContains(t, row.allAdvice(), "timeout")
 		require.Len(t, row.Incidents, 1)
-		assert.Equal(t, "the bulkhead refused calls (latency was rising toward the timeout)", row.Incidents[0].Cause)
+		assert.Equal(t, "the bulkhead refused calls", row.Incidents[0].Cause)
 	})
 }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	window    = 10 * time.Second // What "recent" means.
-	chartSpan = time.Minute
+	window      = 10 * time.Second // What "recent" means.
+	chartPoints = 60
 	// A reading that is later than this leaves a gap in the chart. Its calls cannot
 	// be placed, and spread evenly they would draw a short outage as a long one.
 	latestForChart = 2 * time.Second
@@ -48,13 +48,11 @@ type trail struct {
 	pipeline *seawall.Pipeline
 	snapshot seawall.Snapshot
 	marks    []mark // The window's start, and each reading since.
-	chart    []point
+	chart    chart
 	condition
-	hadRate  bool             // Without one, the earlier state says nothing of when this one began.
-	incident seawall.Incident // The latest, if it is recent.
-	// fault is how attempts go wrong, or did before the breaker opened:
-	// stateFailing, stateTimingOut or, if unknown, empty.
-	fault string
+	incidents   []seawall.Incident
+	hadIncident bool             // Lately.
+	outage      seawall.Incident // The one that goes on, if bad attempts are its cause.
 }
 
 // A mark is a Pipeline's counters at one reading.
@@ -63,10 +61,27 @@ type mark struct {
 	counts
 }
 
-// A point is the calls that ended between two readings, or a gap.
-type point struct {
-	seconds, answered, failed, refused float32
-	isGap                              bool
+// A chart has a point for each reading, oldest first: the calls since the one before, or a gap.
+type chart struct {
+	Seconds  []float32 `json:"seconds"`
+	Answered []float32 `json:"answered"`
+	Failed   []float32 `json:"failed"`
+	Refused  []float32 `json:"refused"`
+	Gap      []bool    `json:"gap"`
+}
+
+func (c chart) with(step traffic, isGap bool) chart {
+	if isGap {
+		step.counts = counts{}
+	}
+	return chart{
+		push(c.Seconds, float32(step.span.Seconds())), push(c.Answered, float32(step.answered())),
+		push(c.Failed, float32(step.failed())), push(c.Refused, float32(step.refused())), push(c.Gap, isGap),
+	}
+}
+
+func push[T any](points []T, point T) []T {
+	return append(points[max(len(points)+1-chartPoints, 0):], point)
 }
 
 // read returns a reading that has rates, waiting for one if need be.
@@ -133,63 +148,65 @@ func readRegistry(registry *seawall.Registry, last *reading, now time.Time) *rea
 
 // rank puts a Pipeline that had an incident lately after those that are in trouble now.
 func (t *trail) rank() int {
-	if t.health >= healthGood && t.hadIncident() {
+	if t.health >= healthGood && t.hadIncident {
 		return 2*int(healthGood) - 1
 	}
 	return 2 * int(t.health)
 }
 
-func (t *trail) hadIncident() bool { return !t.incident.Began.IsZero() }
-
 // extend only appends, so the earlier reading that shares its slices is unharmed.
 func (t *trail) extend(now time.Time, late time.Duration) {
 	m := mark{now, countsOf(&t.snapshot)}
 	if len(t.marks) > 0 {
-		step := m.after(t.marks[len(t.marks)-1])
-		p := point{seconds: float32(step.span.Seconds()), isGap: late > latestForChart}
-		if !p.isGap {
-			p.answered, p.failed, p.refused = float32(step.answered()), float32(step.failed()), float32(step.refused())
-		}
-		t.chart = append(t.chart, p)
-	}
-	if excess := len(t.chart) - int(chartSpan/time.Second); excess > 0 {
-		t.chart = t.chart[excess:]
+		t.chart = t.chart.with(m.after(t.marks[len(t.marks)-1]), late > latestForChart)
+	} else {
+		t.chart = chart{[]float32{}, []float32{}, []float32{}, []float32{}, []bool{}}
 	}
 	for len(t.marks) > 1 && now.Sub(t.marks[0].at) > window+time.Second/2 {
 		t.marks = t.marks[1:]
 	}
 	if late > window {
-		t.marks, t.hadRate = nil, false
+		t.marks = nil
 	}
 	t.marks = append(t.marks, m)
 }
 
 func (t *trail) judge(now time.Time) {
-	t.incident = seawall.Incident{}
-	if all := t.pipeline.Incidents(); len(all) > 0 && (all[0].Ended.IsZero() || now.Sub(all[0].Ended) < recentIncident) {
-		t.incident = all[0]
-	}
-	earlier, recent := t.condition, t.recent()
-	t.condition = conditionOf(&t.snapshot, recent, now)
-	goesOn := t.hadIncident() && t.incident.Ended.IsZero()
-	if t.fault = recent.fault(); t.fault == "" && goesOn {
-		t.fault = faultStates[t.incident.Fault]
-	}
-	switch {
+	t.incidents = t.pipeline.Incidents()
+	t.hadIncident = len(t.incidents) > 0 && (t.incidents[0].Ended.IsZero() || now.Sub(t.incidents[0].Ended) < recentIncident)
+	t.outage = t.goingOn(false)
+	earlier := t.condition
+	t.condition = t.conditionAt(now)
+	switch began := t.goingOn(t.state == stateShedding).Began; {
 	case !t.since.IsZero():
-	case goesOn && t.health < healthGood:
-		t.since = t.incident.Began
-	case !t.hadRate:
+	case !began.IsZero() && t.health < healthGood && t.state != stateRecovering:
+		t.since = began
+	case len(t.marks) < 3: // The earlier state had no rates, so it says nothing of when this one began.
 	case t.state == earlier.state:
 		t.since = earlier.since
 	default:
 		t.since = now
 	}
-	t.hadRate = len(t.marks) > 1
 }
 
-var faultStates = map[policy.Outcome]string{
-	policy.Failed: stateFailing, policy.Panicked: stateFailing, policy.TimedOut: stateTimingOut, policy.Expired: stateTimingOut,
+func (t *trail) goingOn(ofRefusals bool) seawall.Incident {
+	for _, in := range t.incidents {
+		if in.Ended.IsZero() && (in.Fault == policy.Refused) == ofRefusals {
+			return in
+		}
+	}
+	return seawall.Incident{}
 }
 
-func (t *trail) recent() traffic { return t.marks[len(t.marks)-1].after(t.marks[0]) }
+func (t *trail) recent() *traffic { return new(t.marks[len(t.marks)-1].after(t.marks[0])) }
+
+// sinceLastAnswer is the end of the recent traffic, in which no call was answered.
+func (t *trail) sinceLastAnswer() traffic {
+	last := t.marks[len(t.marks)-1]
+	return last.after(t.marks[slices.IndexFunc(t.marks, func(m mark) bool { return m.answered() == last.answered() })])
+}
+
+// isMeasured reports whether the present settings have run for a whole window.
+func (t *trail) isMeasured() bool {
+	return t.marks[len(t.marks)-1].at.Sub(t.snapshot.SettingsChanged) > window+time.Second
+}

@@ -9,7 +9,6 @@ import (
 	"math"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 
@@ -34,14 +33,10 @@ func Page(pipelines *seawall.Registry) http.Handler {
 	if pipelines == nil {
 		panic("seawallhttp: StatusPage needs a Registry, not nil; make one with seawall.NewRegistry")
 	}
-	host, _ := os.Hostname() // The page is of use without it.
-	return &page{host: host, history: history{registry: pipelines}}
+	return &page{history{registry: pipelines}}
 }
 
-type page struct {
-	host    string
-	history history
-}
+type page struct{ history history }
 
 func (s *page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
@@ -88,5 +83,5 @@ func (s *page) serveJSON(w http.ResponseWriter, r *http.Request, query url.Value
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(s.report(reading, selection{query.Get("q"), limit, query["open"]})) // It fails only if the client has left.
+	_ = json.NewEncoder(w).Encode(s.report(reading, query.Get("q"), limit, query["open"])) // It fails only if the client has left.
 }

@@ -52,15 +52,9 @@ function drawRows(pipelines, now, isHeld) {
   if (document.activeElement !== focused) focused?.focus({ preventScroll: true });
 }
 
-function setTab(title, tone) {
-  document.title = `${title} · seawall`;
-  const colour = getComputedStyle(document.body).getPropertyValue(`--${tone}`);
-  const dot = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><circle cx="8" cy="8" r="6" fill="${colour}"/></svg>`;
-  const icon = `data:image/svg+xml,${encodeURIComponent(dot)}`;
-  if (byId("icon").href !== icon) byId("icon").href = icon;
-}
+const setTab = (title) => (document.title = `${title} · seawall`);
 
-function drawHeadline({ health, recent_incidents: lately }) {
+function drawHeadline({ health, recent_incidents: lately, never_called: unused }) {
   const all = health.down + health.degraded + health.healthy + health.idle;
   const tally = (...keys) => phrases(...keys.map((key) => health[key] && `${whole(health[key])} ${key}`));
   const calm = health.healthy ? `All is well${lately ? " now" : ""}` : all ? "No recent calls" : "No Pipelines";
@@ -69,22 +63,28 @@ function drawHeadline({ health, recent_incidents: lately }) {
   setText(byId("rest"), all
     ? [plural(all, "Pipeline"), tally("healthy", "idle"), lately && `${whole(lately)} had an incident in the last hour`].filter(Boolean).join(" · ")
     : "Put some in the Registry with Apply or Add.");
-  setTab(headline, ["down", "degraded", "healthy"].find((key) => health[key]) ?? "idle");
+  setNotice(byId("unused"), unused.length && health.idle < all ? `Never called: ${unused.join(", ")}. If you expect calls, check the spelling.` : "");
+  setTab(headline);
 }
 
-function drawFleet({ fleet, time }) {
+function drawFleet({ fleet }) {
   byId("fleet").dataset.health = fleet?.in_touch ? "healthy" : "degraded";
   setNotice(byId("fleet"), !fleet ? "" : fleet.in_touch ? `In touch with a fleet of ${whole(fleet.instances)}` : "Out of touch with the fleet");
   const when = fleet?.last_contact
     ? `lost touch with its fleet at ${timeOfDay(new Date(fleet.last_contact))}`
     : "has not yet reached its fleet";
   setNotice(byId("alone"), fleet && !fleet.in_touch ? `This instance ${when}. Calls go on, and it decides alone.` : "");
-  byId("fleet").title = fleet?.last_contact ? `Last contact ${age(fleet.last_contact, time)} ago` : "";
+}
+
+function drawProcess({ host, pid, started, time }) {
+  firstStarted ??= started;
+  setText(byId("instance"), `${host} · pid ${pid} · started ${moment(started, time)}`);
+  setNotice(byId("restarted"), started === firstStarted ? ""
+    : `The service restarted, or another instance answers. Counts and incidents begin at ${moment(started, time)}.`);
 }
 
 function drawReloads({ settings_changed: changed, refused_files: files, time }) {
-  setNotice(byId("changed"), changed ? `Settings changed ${age(changed, time)} ago` : "");
-  byId("changed").title = changed ? new Date(changed) : "";
+  setNotice(byId("changed"), changed ? `Settings changed at ${moment(changed, time)}` : "");
   fill(byId("refused"), "file", files.map((file) => [
     `${file.path} was refused at ${moment(file.time, time)}.`, "The earlier settings still apply.", file.problem,
   ]));
@@ -112,30 +112,18 @@ function drawTable(mayHold) {
   byId("more").hidden = !isPartial || isLocal || paused;
 }
 
-function pointToWarning() {
-  const [text] = [["refused", "A settings file was refused"], ["alone", "Out of touch with the fleet"]]
-    .filter(([id]) => byId(id).textContent && byId(id).getBoundingClientRect().bottom < 0)
-    .map(([, text]) => `${text}. Show`);
-  setNotice(byId("warning"), text ?? "");
-}
-
 function draw(report, filter) {
   const anchor = latest?.filter === filter ? rowBeingRead() : undefined;
-  const warnings = () => byId("alone").textContent + byId("refused").textContent;
-  const earlier = { top: topOf(anchor), warnings: warnings() };
+  const top = topOf(anchor);
   const isFirst = !latest;
   latest = { report, filter };
-  setText(byId("instance"), `${report.host} · pid ${report.pid}`);
+  drawProcess(report);
   setText(byId("clock"), timeOfDay(new Date(report.time)));
   drawHeadline(report);
   drawFleet(report);
   drawReloads(report);
   drawTable(Boolean(anchor));
-  // Near the top of the page, a new warning may push the rows down, so that it is seen.
-  const isWarning = warnings() !== earlier.warnings && topOf(byId("refused")) >= 0;
-  const moved = anchor?.isConnected && !isWarning ? topOf(anchor) - earlier.top : 0;
-  if (moved) scrollBy(0, moved);
-  pointToWarning();
+  if (anchor?.isConnected) scrollBy(0, topOf(anchor) - top);
   if (isFirst) document.querySelector(".row[open] > summary")?.scrollIntoView({ block: "nearest" });
 }
 
@@ -143,7 +131,7 @@ function draw(report, filter) {
 
 let limit = pageSize;
 let paused = false;
-let latest, timer, request;
+let firstStarted, latest, timer, request;
 
 // Other parameters are kept, since a proxy in front may need them.
 function address(parameters) {
@@ -173,7 +161,7 @@ function showLost(isLost, why) {
   document.body.classList.toggle("stale", isLost);
   const last = byId("clock").textContent;
   setNotice(byId("lost"), isLost ? `${why} ${last && `What you see is from ${last}.`} Still trying.` : "");
-  if (isLost) setTab("No answer", "idle");
+  if (isLost) setTab("No answer");
 }
 
 async function refresh() {
@@ -207,15 +195,13 @@ byId("pause").onclick = byId("resume").onclick = () => {
   setNotice(byId("resume"), paused ? `Paused at ${byId("clock").textContent}. Resume` : "");
   if (!paused) return refresh();
   stop();
-  setTab("Paused", "idle");
+  setTab("Paused");
   byId("more").hidden = true;
 };
 byId("sort").onclick = () => {
   drawTable(false);
   scrollTo(0, 0);
 };
-byId("warning").onclick = () => scrollTo(0, 0);
-window.onscroll = pointToWarning;
 byId("more").onclick = () => {
   limit *= 2;
   refresh();

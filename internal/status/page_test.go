@@ -28,6 +28,7 @@ import (
 type statusJSON struct {
 	Health          map[string]int
 	Matched         int
+	NeverCalled     []string  `json:"never_called"`
 	RecentIncidents int       `json:"recent_incidents"`
 	SettingsChanged time.Time `json:"settings_changed"`
 	Fleet           *struct {
@@ -42,8 +43,12 @@ type statusRow struct {
 	Name, Health, State, Summary string
 	Since                        time.Time
 	Waiting                      int
-	Advice                       []struct{ Setting, Text string }
-	Recent, Total                struct {
+	WaitingFor                   map[string]int `json:"waiting_for"`
+	Advice                       []struct {
+		Setting, Text string
+		Set           map[string]string
+	}
+	Recent, Total struct {
 		Seconds                   float64
 		Answered, Failed, Refused int
 	}
@@ -236,7 +241,7 @@ func TestStatusPageCountsTheCallersWhoWait(t *testing.T) {
 		}
 		row := o.after(time.Second)
 		assert.Equal(t, 3, row.Waiting)
-		assert.Contains(t, row.Summary, "Callers waiting: 3.")
+		assert.Contains(t, row.Summary, "Callers waiting for the kill switch: 3.")
 	})
 }
 

@@ -3,6 +3,7 @@ package status
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,16 +11,23 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
+// More Pipelines than this that were never called are no misspelling.
+const mostNeverCalled = 5
+
+var started = time.Now()
+
 // These types are the JSON, which docs/operating.md describes. Nothing here
 // comes from a call's error, so none of it can hold such an error's secrets.
 
 type report struct {
 	Time            time.Time           `json:"time"`
+	Started         time.Time           `json:"started"`
 	Host            string              `json:"host"`
 	PID             int                 `json:"pid"`
 	Fleet           *fleetReport        `json:"fleet,omitempty"`
 	Health          map[string]int      `json:"health"`
 	RecentIncidents int                 `json:"recent_incidents"`
+	NeverCalled     []string            `json:"never_called"`
 	SettingsChanged time.Time           `json:"settings_changed,omitzero"`
 	RefusedFiles    []refusedFileReport `json:"refused_files"`
 	Matched         int                 `json:"matched"`
@@ -47,13 +55,14 @@ type fleetReport struct {
 }
 
 type pipelineReport struct {
-	Name    string    `json:"name"`
-	Health  string    `json:"health"`
-	State   string    `json:"state"`
-	Since   time.Time `json:"since,omitzero"`
-	Summary string    `json:"summary"`
-	Advice  []advice  `json:"advice"`
-	Waiting int       `json:"waiting"`
+	Name       string            `json:"name"`
+	Health     string            `json:"health"`
+	State      string            `json:"state"`
+	Since      time.Time         `json:"since,omitzero"`
+	Summary    string            `json:"summary"`
+	Advice     []advice          `json:"advice"`
+	Waiting    int               `json:"waiting"`
+	WaitingFor map[string]uint64 `json:"waiting_for"`
 
 	RecentIncident  bool             `json:"recent_incident"`
 	Incidents       []incidentReport `json:"incidents"`
@@ -61,7 +70,7 @@ type pipelineReport struct {
 
 	Recent trafficReport `json:"recent"`
 	Total  trafficReport `json:"total"`
-	Chart  chartReport   `json:"chart"`
+	Chart  chart         `json:"chart"`
 
 	Latency   *latencyReport   `json:"latency,omitempty"`
 	Budget    *budgetReport    `json:"budget,omitempty"`
@@ -81,17 +90,10 @@ type trafficReport struct {
 	Calls    map[string]uint64 `json:"calls"`
 	Attempts map[string]uint64 `json:"attempts"`
 	Refusals map[string]uint64 `json:"refusals"`
+	Delays   map[string]uint64 `json:"delays"`
 	Retries  uint64            `json:"retries"`
 	Hedges   uint64            `json:"hedges"`
 	Degraded uint64            `json:"degraded"`
-}
-
-type chartReport struct {
-	Seconds  []float32 `json:"seconds"`
-	Answered []float32 `json:"answered"`
-	Failed   []float32 `json:"failed"`
-	Refused  []float32 `json:"refused"`
-	Gap      []bool    `json:"gap"`
 }
 
 type latencyReport struct {
@@ -100,7 +102,7 @@ type latencyReport struct {
 	P99     float64 `json:"p99_seconds"`
 	Samples uint64  `json:"samples"`
 	Timeout float64 `json:"timeout_seconds,omitzero"`
-	Fit     string  `json:"timeout_fit,omitempty"`
+	IsNear  bool    `json:"near_timeout"`
 }
 
 type budgetReport struct {
@@ -117,6 +119,7 @@ type breakerReport struct {
 	Reason    string    `json:"reason,omitempty"`
 	Since     time.Time `json:"since,omitzero"`
 	NextProbe time.Time `json:"next_probe,omitzero"`
+	Admitting float64   `json:"admitting,omitzero"`
 	Streak    int       `json:"streak"`
 	Trips     uint64    `json:"trips"`
 }
@@ -141,18 +144,14 @@ type bulkheadReport struct {
 	Target   float64 `json:"target_seconds,omitzero"`
 }
 
-// A selection is the Pipelines that a request asks for.
-type selection struct {
-	filter string
-	limit  int
-	open   []string // Names that the limit does not leave out.
-}
-
-func (s *page) report(reading *reading, wanted selection) report {
+// report has the first limit Pipelines whose names contain filter, and those named in open.
+func (s *page) report(reading *reading, filter string, limit int, open []string) report {
 	registry := s.history.registry
+	host, _ := os.Hostname() // The page is of use without it.
 	r := report{
-		Time: reading.at, Host: s.host, PID: os.Getpid(),
-		Health: map[string]int{}, RefusedFiles: []refusedFileReport{}, Pipelines: []pipelineReport{},
+		Time: reading.at, Started: started, Host: host, PID: os.Getpid(),
+		Health:      map[string]int{"down": 0, "degraded": 0, "healthy": 0, "idle": 0},
+		NeverCalled: []string{}, RefusedFiles: []refusedFileReport{}, Pipelines: []pipelineReport{},
 	}
 	if fleet, ok := registry.Fleet(); ok {
 		r.Fleet = &fleetReport{fleet.InTouch, fleet.LastContact, fleet.Instances}
@@ -160,30 +159,30 @@ func (s *page) report(reading *reading, wanted selection) report {
 	for _, file := range registry.RefusedFiles() {
 		r.RefusedFiles = append(r.RefusedFiles, refusedFileReport{file.Path, file.Time, file.Err.Error()})
 	}
-	for _, name := range healthNames {
-		r.Health[name] = 0
-	}
-	filter, isOpen := strings.ToLower(strings.TrimSpace(wanted.filter)), make(map[string]bool)
-	for _, name := range wanted.open {
-		isOpen[name] = true
-	}
+	filter = strings.ToLower(strings.TrimSpace(filter))
 	for i := range reading.trails {
 		t := &reading.trails[i]
 		r.count(t)
 		if filter != "" && !strings.Contains(strings.ToLower(t.snapshot.Name), filter) {
 			continue
 		}
-		if r.Matched++; r.Matched <= wanted.limit || isOpen[t.snapshot.Name] {
+		if r.Matched++; r.Matched <= limit || slices.Contains(open, t.snapshot.Name) {
 			r.Pipelines = append(r.Pipelines, t.report(reading.at))
 		}
+	}
+	if len(r.NeverCalled) > mostNeverCalled {
+		r.NeverCalled = []string{}
 	}
 	return r
 }
 
 func (r *report) count(t *trail) {
 	r.Health[healthNames[t.health]]++
-	if t.hadIncident() {
+	if t.hadIncident {
 		r.RecentIncidents++
+	}
+	if t.isUnused() {
+		r.NeverCalled = append(r.NeverCalled, t.snapshot.Name)
 	}
 	if changed := t.snapshot.SettingsChanged; changed.After(r.SettingsChanged) {
 		r.SettingsChanged = changed
@@ -191,20 +190,22 @@ func (r *report) count(t *trail) {
 }
 
 func (t *trail) report(now time.Time) pipelineReport {
-	s, given := &t.snapshot, t.pipeline.Config()
+	s, given, summary := &t.snapshot, t.pipeline.Config(), t.summary(now)
+	if injectsFaults(&given) {
+		summary = slices.Insert(summary, 0, "Chaos is on.")
+	}
+	waiters, _ := t.waiters()
 	r := pipelineReport{
 		Name: s.Name, Health: healthNames[t.health], State: t.state, Since: t.since,
-		Summary: t.summary(now), Advice: t.advice(&given), Settings: settingsOf(&given, s), SettingsChanged: s.SettingsChanged,
-		RecentIncident: t.hadIncident(), Incidents: []incidentReport{},
-		Recent: t.recent().report(), Total: traffic{counts: countsOf(s)}.report(), Chart: chartOf(t.chart),
+		Summary: strings.Join(slices.DeleteFunc(summary, func(s string) bool { return s == "" }), " "), Advice: []advice{},
+		Waiting: s.Waiting, WaitingFor: countsByName[policy.Refusal](waiters[:]),
+		Settings: settingsOf(&given, s), SettingsChanged: s.SettingsChanged, RecentIncident: t.hadIncident, Incidents: []incidentReport{},
+		Recent: t.recent().report(), Total: traffic{counts: countsOf(s)}.report(), Chart: t.chart,
 	}
-	if injectsFaults(&given) {
-		r.Summary = strings.TrimSpace("Chaos is on. " + r.Summary)
+	if a := t.advice(&given); a.Text != "" {
+		r.Advice = append(r.Advice, a)
 	}
-	if r.Waiting = s.Waiting; s.Waiting > 0 && t.state != stateHealthy {
-		r.Summary = strings.TrimSpace(fmt.Sprintf("%s Callers waiting: %d.", r.Summary, s.Waiting))
-	}
-	for _, in := range t.pipeline.Incidents() {
+	for _, in := range t.incidents {
 		r.Incidents = append(r.Incidents, incidentReport{in.Began, in.Ended, in.Cause, in.Failed, in.Refused})
 	}
 	r.describePolicies(s)
@@ -214,7 +215,7 @@ func (t *trail) report(now time.Time) pipelineReport {
 func (r *pipelineReport) describePolicies(s *seawall.Snapshot) {
 	if l := s.Latency; l != nil {
 		limit, _ := attemptLimit(s)
-		r.Latency = &latencyReport{l.P50.Seconds(), l.P95.Seconds(), l.P99.Seconds(), l.Samples, limit.Seconds(), timeoutFit(s)}
+		r.Latency = &latencyReport{l.P50.Seconds(), l.P95.Seconds(), l.P99.Seconds(), l.Samples, limit.Seconds(), isNearTimeout(s)}
 	}
 	if b := s.Retry; b != nil {
 		r.Budget = &budgetReport{b.Tokens, b.Config.Budget.Burst}
@@ -223,7 +224,7 @@ func (r *pipelineReport) describePolicies(s *seawall.Snapshot) {
 		r.Hedge = &hedgeReport{h.Delay.Seconds()}
 	}
 	if b := s.Breaker; b != nil {
-		r.Breaker = &breakerReport{b.State.String(), b.Reason, b.Since, b.NextProbe, b.Streak, b.Trips}
+		r.Breaker = &breakerReport{b.State.String(), b.Reason, b.Since, b.NextProbe, b.Admitting, b.Streak, b.Trips}
 	}
 	if l := s.RateLimit; l != nil {
 		r.RateLimit = &rateLimitReport{l.Tokens, l.Config.Burst, l.Waiting, l.Keys, l.Lease.Rate}
@@ -243,7 +244,8 @@ func (t traffic) report() trafficReport {
 	return trafficReport{
 		Seconds: t.span.Seconds(), Answered: t.answered(), Failed: t.failed(), Refused: t.refused(),
 		Calls: countsByName[policy.Outcome](t.calls[:]), Attempts: countsByName[policy.Outcome](t.attempts[:]),
-		Refusals: countsByName[policy.Refusal](t.refusals[:]), Retries: t.retries, Hedges: t.hedges, Degraded: t.fallbacks,
+		Refusals: countsByName[policy.Refusal](t.refusals[:]), Delays: countsByName[policy.Refusal](t.delays[:]),
+		Retries: t.retries, Hedges: t.hedges, Degraded: t.fallbacks,
 	}
 }
 
@@ -259,13 +261,4 @@ func countsByName[K interface {
 		}
 	}
 	return named
-}
-
-func chartOf(points []point) chartReport {
-	column := func() []float32 { return make([]float32, len(points)) }
-	c := chartReport{column(), column(), column(), column(), make([]bool, len(points))}
-	for i, p := range points {
-		c.Seconds[i], c.Answered[i], c.Failed[i], c.Refused[i], c.Gap[i] = p.seconds, p.answered, p.failed, p.refused, p.isGap
-	}
-	return c
 }

@@ -10,10 +10,11 @@ function drawRow(row, p, now) {
   drawSummary(part, p, now);
 
   const { answered, failed, refused, seconds } = p.recent;
-  const calls = answered + failed + refused;
+  const cancelled = p.recent.calls.canceled ?? 0;
+  const calls = answered + failed + refused + cancelled;
   setText(part("per-second"), `${amount(calls && calls / seconds)}/s`);
-  const losses = [failed && `${percent(failed, calls)} failed`, refused && `${percent(refused, calls)} refused`];
-  setText(part("losses"), losses.filter(Boolean).join("\n"));
+  const losses = Object.entries({ failed, refused, cancelled }).filter(([, n]) => n);
+  setText(part("losses"), losses.map(([name, n]) => `${percent(n, calls)} ${name}`).join("\n"));
 
   drawChart(part("chart"), p.chart);
   drawLatency(part, p.latency ?? {});
@@ -22,9 +23,11 @@ function drawRow(row, p, now) {
   part("incidents").hidden = !p.incidents.length;
   fill(part("incidents ol"), "incident", p.incidents.map((incident) => incidentLine(incident, now)));
   setText(part("changed"), p.settings_changed ? `· changed at ${moment(p.settings_changed, now)}` : "");
-  fill(part("policies tbody"), "pair", policyLines(p, now));
+  fill(part("policies tbody"), "triple", policyLines(p, now).map(([name, state, meaning = ""]) => [name, state, meaning]));
   setText(part("window"), `Last ${whole(seconds ?? 0)} s`);
-  fill(part("counts tbody"), "triple", countLines(p));
+  const counts = countLines(p);
+  fill(part("counts tbody"), "triple", counts.map(({ texts }) => texts));
+  counts.forEach(({ isPart }, i) => part("counts tbody").rows[i].classList.toggle("part", isPart));
   drawSettings(part("settings tbody"), p.settings);
 }
 
@@ -73,40 +76,43 @@ function drawChart(svg, chart) {
   svg.setAttribute("aria-label", `At most ${amount(peak)} calls a second in the last minute.`);
 }
 
-function drawLatency(part, { samples, p99_seconds: p99, timeout_seconds: limit, timeout_fit: fit }) {
-  part("latency").dataset.fit = fit ?? "";
+function drawLatency(part, { samples, p99_seconds: p99, timeout_seconds: limit, near_timeout: isNear }) {
+  part("latency").classList.toggle("near", Boolean(isNear));
   setText(part("p99"), samples ? duration(p99) : "");
-  const relation = !samples ? "timeout" : fit === "near" ? "near" : "of";
+  const relation = !samples ? "timeout" : isNear ? "near" : "of";
   setText(part("limit"), limit ? `${relation} ${duration(limit, threeDigits)}` : "no timeout");
-  part("gauge").hidden = !(samples && limit);
-  if (samples && limit) part("gauge span").style.width = `${Math.min(100, (100 * p99) / limit)}%`;
 }
 
-function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bulkhead, waiting, replicas }, now) {
+// Each line is a name, the present state, and what the words mean.
+function policyLines({ latency, budget, hedge, breaker, rate_limit: limiter, bulkhead, waiting_for: waiting, replicas }, now) {
   return [
     breaker && ["Breaker", phrases(
-      words(breaker.state) + (breaker.since && breaker.state !== "half_open" ? ` for ${age(breaker.since, now)}` : ""),
+      breaker.state.replace("half_", "half-").replace("_", " ") + (breaker.since && breaker.state !== "half_open" ? ` for ${age(breaker.since, now)}` : ""),
+      breaker.admitting && `admits ${percent(breaker.admitting, 1)} of calls`,
       breaker.reason,
       breaker.state === "closed" && breaker.streak && `${plural(breaker.streak, "failure")} in a row`,
-      breaker.trips && `${plural(breaker.trips, "trip")} in all`)],
-    budget && ["Retry budget", `${whole(Math.floor(budget.tokens))} of ${whole(budget.burst)} left`],
-    hedge && ["Hedge", hedge.delay_seconds ? `after ${duration(hedge.delay_seconds)}` : "still measuring"],
+      breaker.trips && `opened ${plural(breaker.trips, "time")} since the start`),
+    "Closed sends calls. Open refuses them. Half-open sends a few, to test the dependency."],
+    budget && ["Retry budget", `${whole(Math.floor(budget.tokens))} of ${whole(budget.burst)} left`,
+      "A retry takes one, and successes give them back. At zero, retries may be refused."],
+    hedge && ["Hedge", hedge.delay_seconds ? `after ${duration(hedge.delay_seconds)}` : "still measuring",
+      "A second attempt starts beside one that is this slow."],
     limiter && ["Rate limit", phrases(
       limiter.burst && `${whole(Math.max(0, Math.floor(limiter.tokens)))} of ${whole(limiter.burst)} left`,
-      limiter.leased_rate && `${amount(limiter.leased_rate)}/s leased from the fleet`,
-      limiter.keys && plural(limiter.keys, "key"),
-      `${whole(limiter.waiting)} waiting`)],
+      limiter.leased_rate && `${amount(limiter.leased_rate)}/s is this instance's share`,
+      limiter.keys && plural(limiter.keys, "key")),
+    "Attempts take tokens, which come back at the set rate."],
     bulkhead && ["Bulkhead", phrases(
-      bulkhead.state && bulkhead.state + (bulkhead.reason ? ` (${bulkhead.reason})` : ""),
       `${whole(bulkhead.in_flight)} in flight`,
-      bulkhead.limit && `limit ${whole(bulkhead.limit)}`,
-      `${whole(bulkhead.queued)} waiting`,
-      bulkhead.baseline_seconds && `baseline ${duration(bulkhead.baseline_seconds)}`,
-      bulkhead.target_seconds && `target ${duration(bulkhead.target_seconds)}`)],
-    waiting && ["Waiting", plural(waiting, "caller")],
+      bulkhead.limit ? `limit ${whole(bulkhead.limit)}` : "no limit",
+      overTheLimit[bulkhead.state] && `${overTheLimit[bulkhead.state]} (${bulkhead.reason})`,
+      bulkhead.limit && bulkhead.target_seconds && `aims for answers within ${duration(bulkhead.target_seconds)}`),
+    `It limits how many attempts run at once${bulkhead.state ? ", but only when they time out, or are about to" : ""}.`],
+    Object.keys(waiting).length && ["Waiting", phrases(...Object.entries(waiting).map(([by, n]) => `${whole(n)} for ${policyNames[by]}`))],
     ["Latency", latency?.samples
-      ? phrases(...["p50", "p95", "p99"].map((q) => `${q} ${duration(latency[q + "_seconds"])}`))
-      : "no answer yet"],
+      ? phrases(...["p50", "p95", "p99"].map((q) => `${q} ${duration(latency[q + "_seconds"])}`),
+        bulkhead?.baseline_seconds && `usual latency ${duration(bulkhead.baseline_seconds)}`)
+      : "no answer yet", "99% of the latest answers came within p99."],
     ...(replicas ? replicaLines(replicas) : []),
   ].filter(Boolean);
 }
@@ -122,29 +128,36 @@ function replicaLines({ states, members }) {
   ];
 }
 
-function countLines({ recent, total }) {
-  const lines = [];
-  const add = (label, lately, ever) => ever && lines.push([label, whole(lately ?? 0), whole(ever)]);
-  const addEach = (group, label) => {
-    for (const key in total[group]) add(label(words(key)), recent[group][key], total[group][key]);
+// Each group is a heading and its parts, by label. The heading's count is their sum.
+function countGroups({ calls, attempts, refusals, delays, answered, failed, refused, retries, hedges, degraded }) {
+  const named = (counts, names, before = "") => Object.fromEntries(Object.entries(names).map(([key, name]) => [before + name, counts[key]]));
+  const byPolicies = Object.values(refusals).reduce((sum, n) => sum + n, 0);
+  const failedRetry = (calls.refused ?? 0) - refused;
+  return {
+    "Calls": { answered, "failed": failed - failedRetry, "failed, and the retry was refused": failedRetry, refused, ...named(calls, otherOutcomes) },
+    "Refusals, of a call or a retry": {
+      ...named(refusals, policyNames, "by "), "by the dependency, or a Pipeline inside your function": Math.max((calls.refused ?? 0) - byPolicies, 0),
+    },
+    "Waits of 1 ms or more": named(delays, policyNames, "for "),
+    "Attempts of your function": named(attempts, { ...outcomes, ...otherOutcomes }),
+    "Extra attempts": { retries, hedges },
+    "Answers from a fallback": { "": degraded },
   };
-  const retryRefused = (traffic) => (traffic.calls.refused ?? 0) - traffic.refused;
-  for (const key in total.calls) {
-    if (key !== "refused") add(`Calls ${words(key)}`, recent.calls[key], total.calls[key]);
-  }
-  add("Calls failed, retry refused", retryRefused(recent), retryRefused(total));
-  add("Calls refused", recent.refused, total.refused);
-  addEach("refusals", (policy) => `Stopped by ${policy}`);
-  addEach("attempts", (outcome) => `Attempts ${outcome}`);
-  add("Retries", recent.retries, total.retries);
-  add("Hedges", recent.hedges, total.hedges);
-  add("Fallback answers", recent.degraded, total.degraded);
-  return lines.length ? lines : [["No calls yet", "", ""]];
+}
+
+function countLines({ recent, total }) {
+  const lately = countGroups(recent);
+  const sum = (parts) => Object.values(parts).reduce((all, n) => all + (n ?? 0), 0);
+  const line = (label, now, ever, isPart) => (ever || label === "Calls" ? [{ texts: [label, whole(now ?? 0), whole(ever)], isPart }] : []);
+  return Object.entries(countGroups(total)).flatMap(([heading, parts]) => [
+    ...line(heading, sum(lately[heading]), sum(parts), false),
+    ...Object.keys(parts).filter(Boolean).flatMap((label) => line(label, lately[heading][label], parts[label], true)),
+  ]);
 }
 
 function drawSettings(table, settings) {
   const policies = Map.groupBy(settings, (setting) => setting.key.split(".")[0]);
-  fill(table, "pair", policies.size ? [...policies.keys()].map((policy) => [policy]) : [["none"]]);
+  fill(table, "triple", policies.size ? [...policies.keys()].map((policy) => [policy]) : [["none"]]);
   [...table.rows].forEach(({ cells: [policy, values] }) => {
     fill(values, "setting", (policies.get(policy.textContent) ?? []).map((setting) => {
       const key = setting.key.slice(policy.textContent.length + 1);

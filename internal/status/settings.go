@@ -3,10 +3,10 @@ package status
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/seawall-go/seawall"
 )
@@ -71,18 +71,11 @@ func appendSettings(all []setting, key string, inForce, given reflect.Value) []s
 	return append(all, setting{key, text, given.IsZero()})
 }
 
+var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+
 // yamlKey turns MaxAttempts into max_attempts.
 func yamlKey(field string) string {
-	var key strings.Builder
-	afterLower := false
-	for _, r := range field {
-		if afterLower && unicode.IsUpper(r) {
-			key.WriteByte('_')
-		}
-		key.WriteRune(unicode.ToLower(r))
-		afterLower = !unicode.IsUpper(r)
-	}
-	return key.String()
+	return strings.ToLower(wordStart.ReplaceAllString(field, "${1}_$2"))
 }
 
 // durationText writes 5m where Duration.String writes 5m0s.

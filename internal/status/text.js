@@ -3,7 +3,17 @@
 
 const pageSize = 50;
 const chartSeconds = 60;
-const stateLabels = { open: "Breaker open", forced_open: "Forced open" };
+const stateLabels = { open: "Breaker open", shedding: "Refusing calls", limiting: "Limited", unanswered: "No answers", stalled: "No answers", waiting: "Calls wait" };
+const overTheLimit = { watching: "calls over the limit wait", shedding: "calls over the limit are refused" };
+const policyNames = {
+  kill_switch: "the kill switch", budget: "the retry budget", breaker: "the breaker", gate: "one of your Gates",
+  rate_limit: "the rate limit", bulkhead: "the bulkhead", pace: "their turn",
+};
+const outcomes = {
+  succeeded: "succeeded", denied: "answered no", conflicted: "met a conflict", failed: "failed", timed_out: "timed out",
+  expired: "the caller's deadline passed", refused: "refused", panicked: "panicked",
+};
+const otherOutcomes = { canceled: "cancelled", ignored: "marked Ignore" };
 
 const byId = (id) => document.getElementById(id);
 const copyOf = (template) => byId(template).content.firstElementChild.cloneNode(true);
@@ -32,7 +42,7 @@ function fill(parent, template, lines) {
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
 const twoDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 }).format;
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
-const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" }).format;
+const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: "long", hourCycle: "h23" }).format;
 const dayOf = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" }).format;
 const amount = (n) => (n < 10 ? twoDigits(n) : whole(n));
 const plural = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;

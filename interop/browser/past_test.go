@@ -22,6 +22,7 @@ import (
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/contrib/seawallredis"
 	"github.com/seawall-go/seawall/contrib/seawallyaml"
+	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"
 )
@@ -57,7 +58,7 @@ func TestTellsWhatHappenedBeforeItWasOpened(t *testing.T) {
 	assert.Equal(t, []string{"search", "billing", "accounts"}, b.names())
 	b.openEveryRow()
 	b.shows(".row .incidents", "so far")
-	b.shows(".row .advice", "timeout.attempt: 100ms\ntimeout.total: 300ms")
+	b.shows(".row .advice", "Attempts outlast the timeout, 1ms.")
 	b.shows(".row:nth-child(2) .incidents", "1,205 calls lost, 1,200 never sent")
 	b.screenshot("incidents")
 	b.do(chromedp.EmulateViewport(375, 1500, chromedp.EmulateMobile))
@@ -92,8 +93,8 @@ func TestObservingBreakerShowsFailuresAndNoRefusals(t *testing.T) {
 	b.shows(".summary", "calls are still sent")
 	b.until(`document.querySelector(".losses").textContent === "100% failed"`)
 	b.openEveryRow()
-	b.shows(".counts", "Calls failed, retry refused")
-	assert.NotContains(t, evaluate[string](b, `document.querySelector(".counts").textContent`), "Calls refused")
+	b.shows(".counts", "failed, and the retry was refused")
+	assert.NotContains(t, evaluate[[]string](b, `[...document.querySelectorAll(".counts th")].map((e) => e.textContent)`), "refused")
 }
 
 func TestShowsARefusedFileWithItsLine(t *testing.T) {
@@ -115,7 +116,7 @@ func TestShowsARefusedFileWithItsLine(t *testing.T) {
 	b.do(chromedp.EmulateViewport(320, 300, chromedp.EmulateMobile))
 	b.assertFitsWidth(320)
 	b.until(`(scrollTo(0, 9999), scrollY > 0)`)
-	b.shows("#warning", "A settings file was refused")
+	b.until(`document.querySelector("#refused").getBoundingClientRect().top >= 0`)
 	save("breaker: {open_for: 10s}")
 	b.shows("#changed", "Settings changed")
 	b.until(`!document.querySelector("#refused").textContent`)
@@ -138,16 +139,31 @@ func TestShowsARealFleetAndTheLossOfItsRedis(t *testing.T) {
 	}
 	kill := startRedis()
 
-	var pipelines *seawall.Registry
+	var instances []*seawall.Registry
 	for range 3 {
 		client := redis.NewClient(&redis.Options{Addr: addr.String()})
-		pipelines = registryOf(t, "billing")
+		pipelines := seawall.NewRegistry()
+		instances = append(instances, pipelines)
+		require.NoError(t, pipelines.Apply(map[string]seawall.Config{
+			"billing": {Breaker: &breaker.Config{}}, "mail": {RateLimit: &ratelimit.Config{Rate: 90}}, "search": {},
+		}))
 		fleet, err := seawallredis.Join(t.Context(), client, pipelines, seawallredis.Config{Logger: slog.New(slog.DiscardHandler)})
 		require.NoError(t, err)
 		t.Cleanup(func() { _, _ = fleet.Close(), client.Close() })
 	}
-	b := open(t, pipelines)
+	b, others := open(t, instances[0]), instances[1:]
 	b.shows("#fleet", "In touch with a fleet of 3")
+	get(t, others[0], "search").Disable("migration")
+	b.shows(".row .summary", `The kill switch refuses every call, for "migration"`)
+	b.openEveryRow()
+	b.shows(".row .advice", "elsewhere in its fleet")
+	b.shows("#rows", "/s is this instance's share")
+	for _, instance := range others {
+		drive(t, get(t, instance, "billing")).Store(true)
+	}
+	b.shows("#rows", "Breaker open")
+	b.shows("#rows", `It opened for "the fleet's breaker is open"`)
+	b.screenshot("fleet")
 	kill()
 	b.shows("#fleet", "Out of touch with the fleet")
 	b.shows("#alone", "lost touch with its fleet at")

@@ -57,7 +57,7 @@ func TestRowsKeepStillWhileTheyAreRead(t *testing.T) {
 			names := numbered(30)
 			pipelines := registryOf(t, names...)
 			b := open(t, pipelines)
-			b.do(chromedp.EmulateViewport(375, 700, chromedp.EmulateMobile))
+			b.do(chromedp.EmulateViewport(375, 900, chromedp.EmulateMobile)) // The fifth row is in view.
 			read(b)
 			const rowTop = `document.querySelector(".row:nth-child(5)").getBoundingClientRect().top`
 			top := evaluate[float64](b, rowTop)

@@ -89,10 +89,10 @@ func TestBreakerOpensAndClosesWithNoReload(t *testing.T) {
 	assert.Equal(t, "1 down · seawall", evaluate[string](b, "document.title"))
 	b.until(`document.querySelector("path.refused").getBBox().height > 0.5`)
 	b.openEveryRow()
-	b.shows(".row .policies", "1 trip in all")
+	b.shows(".row .policies", "opened 1 time since the start")
 	b.shows(".row .policies", "in a row")
-	b.shows(".row:nth-child(2) .policies", "Bulkheadunlimited, ")
-	b.shows(".row:nth-child(2) .policies", "target 250\u00a0ms")
+	b.shows(".row:nth-child(2) .policies", "in flight, no limit")
+	b.shows(".row:nth-child(2) .policies", "usual latency")
 	b.shows(".row .settings", "open_for: 200ms")
 	assert.NotContains(t, evaluate[string](b, "document.documentElement.outerHTML"), "hunter2")
 	b.screenshot("open")
@@ -209,6 +209,9 @@ func TestSaysWhenItOrItsInstanceIsOutOfTouch(t *testing.T) {
 	pipelines := seawall.NewRegistry()
 	b := open(t, pipelines)
 	b.shows("h1", "No Pipelines")
+
+	pipelines.SetFleet(func() seawall.FleetStatus { return seawall.FleetStatus{} })
+	b.shows("#alone", "has not yet reached its fleet")
 
 	var inTouch atomic.Bool
 	inTouch.Store(true)

@@ -3,11 +3,13 @@ package browser_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -31,6 +33,8 @@ type tab struct {
 	url string
 	// The server answers 503 while this is set, and the browser may log that.
 	serverIsDown, serverWasDown atomic.Bool
+	// The JSON is that of a process which started later, while this is set.
+	hasRestarted atomic.Bool
 }
 
 // need returns the path of a program, or skips the test.
@@ -72,6 +76,12 @@ func open(t testing.TB, pipelines *seawall.Registry) *tab {
 		if b.serverIsDown.Load() {
 			b.serverWasDown.Store(true)
 			http.Error(w, "down", http.StatusServiceUnavailable)
+			return
+		}
+		if b.hasRestarted.Load() {
+			answer := httptest.NewRecorder()
+			page.ServeHTTP(answer, r)
+			_, _ = io.WriteString(w, regexp.MustCompile(`"started":"[^"]+"`).ReplaceAllString(answer.Body.String(), `"started":"2100-01-02T03:04:05Z"`))
 			return
 		}
 		page.ServeHTTP(w, r)
