@@ -102,10 +102,10 @@ func TestAdviceCanBePastedIntoTheFile(t *testing.T) {
 	b.shows(".advice code", "rate_limit.rate: ")
 	advice := evaluate[string](b, `document.querySelector(".advice code").innerText`)
 
-	require.NoError(t, os.WriteFile(path, []byte(file+"    "+advice+"\n  shiping: {}\n"), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte(file+"    "+advice+"\n  shippnig: {}\n"), 0o600))
 	b.shows(".settings", advice[len("rate_limit."):])
 	b.shows(".settings", "burst: 5")
-	b.shows("#unused", "Never called: shiping.")
+	b.shows("#unused", "Never called: shippnig.")
 }
 
 func TestShowsTheTimeZoneTheStartAndARestart(t *testing.T) {
