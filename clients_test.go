@@ -2,6 +2,7 @@ package seawall_test
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -273,4 +274,52 @@ func TestACallThatWaitedSaysForHowLongAndForWhat(t *testing.T) {
 			assert.EqualValues(t, 1, s.Snapshot().Delays[c.by])
 		})
 	}
+}
+
+func TestADependencyThatReturnsSlowerFromAnOutageLosesNoMoreCalls(t *testing.T) {
+	for _, median := range []time.Duration{200 * ms, 300 * ms, 400 * ms, 2 * time.Second} {
+		onDefaults(t, func(t *testing.T, s *subject) {
+			var calls atomic.Uint64
+			slower := func(ctx context.Context) error {
+				spread := math.Exp(0.4 * rand.New(rand.NewPCG(calls.Add(1), 1)).NormFloat64())
+				return fake.After(time.Duration(spread*float64(median)), nil)(ctx)
+			}
+			dependency := between(0, time.Minute, between(40*time.Second, time.Minute, fake.Hang, fake.After(20*ms, nil)), slower)
+			var earlier sync.WaitGroup
+			defer earlier.Wait()
+			earlier.Go(func() { s.traffic(50, 90*time.Second, dependency) })
+			time.Sleep(90 * time.Second)
+			assert.Zero(t, s.traffic(50, time.Minute, dependency), "%v", median)
+		})
+	}
+}
+
+func TestARouteThatSlowsDownBesideOneThatHangsLosesNoCall(t *testing.T) {
+	for _, slower := range []time.Duration{60 * ms, time.Second} {
+		onDefaults(t, func(t *testing.T, s *subject) {
+			var exports sync.WaitGroup
+			defer exports.Wait()
+			exports.Go(func() {
+				s.on("export").traffic(5, 2*time.Minute, between(20*time.Second, time.Hour, fake.Hang, fake.After(50*ms, nil)))
+			})
+			assert.Zero(t, s.on("get").traffic(50, 2*time.Minute, between(time.Minute, 90*time.Second, fake.After(slower, nil), fake.After(20*ms, nil))))
+		})
+	}
+}
+
+func TestATenantWhoseCallsHangLocksOutNoOther(t *testing.T) {
+	onDefaults(t, func(t *testing.T, s *subject) {
+		var bad sync.WaitGroup
+		defer bad.Wait()
+		bad.Go(func() { time.Sleep(10 * time.Second); s.traffic(30, 2*time.Minute, fake.Hang) })
+		assert.Zero(t, s.traffic(10, 2*time.Minute, fake.After(50*ms, nil)))
+	})
+}
+
+func TestManyCallsThatFailAtOnceLeaveNoLastingDebt(t *testing.T) {
+	onDefaults(t, func(t *testing.T, s *subject) {
+		s.crowd(1000, func(int) fake.Func { return fake.After(ms, fake.ErrDown) })
+		time.Sleep(time.Minute + time.Second)
+		assert.NoError(t, s.run.Call(fake.Script(fake.Fail, fake.Succeed).Call))
+	})
 }

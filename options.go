@@ -49,8 +49,8 @@ func Discard[T any](release func(T)) CallOption { return CallOption{discard: rel
 // adaptive bulkhead leave a route alone that is doing well, so one that hangs does
 // not lock out the others. The HTTP transport and the interceptors name routes themselves.
 //
-// Parts between slashes that are a number, or have three digits or more, are left
-// out, so "/users/7" and "/users/8" are one route.
+// In a name that starts with a slash, all parts that are a number, or have three
+// digits or more, are alike, so "/users/7" and "/users/8" are one route.
 func Route(name string) CallOption { return CallOption{traits: traits{route: route.IDOf(name)}} }
 
 // OwnDeadline is for a function given to [Hold] that enforces [Attempt.Deadline]

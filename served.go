@@ -31,6 +31,9 @@ func (p pipelineSteps) Admit(ctx context.Context, r steps.Inbound) (steps.Served
 	c.totalTimeout, c.deadlines.End = limits.Total, own.Within(now, r.Left, deadline.Total)
 	var a attempt
 	if !c.askGates(ctx, &a, 1, now) {
+		if r.Left > 0 && clock.Now().Sub(now) >= r.Left { // The caller's own timeout ended the wait.
+			a.result.Outcome, a.refusal = policy.Canceled, policy.NotRefused
+		}
 		c.note(ctx, &a)
 		return nil, c.failure(ctx)
 	}

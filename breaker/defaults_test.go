@@ -158,6 +158,25 @@ func TestThresholdsThatAreSetBringAllTrafficBackAtOnce(t *testing.T) {
 	})
 }
 
+func TestOneOfSeveralProbesThatFailsOpensItAgainHoweverLate(t *testing.T) {
+	aloneAndInAPipeline(t, breaker.Config{ConsecutiveFailures: 1, Probes: 2}, func(t *testing.T, s *subject) {
+		s.run.Times(1, fake.Fail)
+		time.Sleep(6 * time.Second)
+		late := s.run.Go(t.Context(), fake.After(20*time.Second, fake.ErrDown))
+		assert.Equal(t, 1, s.every(time.Second, 15, fake.Succeed))
+		require.ErrorIs(t, <-late, fake.ErrDown)
+		assert.Equal(t, breaker.Open, s.State())
+	})
+}
+
+func TestMaxOpenForSpacesProbesUnderAnyTraffic(t *testing.T) {
+	aloneAndInAPipeline(t, breaker.Config{ConsecutiveFailures: 1, MaxOpenFor: 2 * time.Minute}, func(t *testing.T, s *subject) {
+		dependency := fake.Script(fake.Fail)
+		s.every(5*ms, 48_000, dependency.Call)
+		assert.Less(t, dependency.Runs(), 12)
+	})
+}
+
 func TestItStaysOpenForAWaitOnlyIfEveryFailureAsksForOne(t *testing.T) {
 	asking := fake.Return(policy.RetryAfter(fake.ErrDown, 30*time.Second))
 	for keeps, fn := range map[bool]func() fake.Func{

@@ -19,7 +19,7 @@ type probes struct {
 	failed          int           // Since the breaker was last closed.
 	unanswered      int           // Those of them that did not return in time.
 
-	byDefaultRule bool          // That rule opened it, so routes are told apart.
+	byDefaultRule bool          // That rule opened it, and not for a set time, so routes are told apart.
 	wantedAt      clock.Instant // When a call was last refused, or probed.
 }
 
@@ -40,7 +40,7 @@ func (b *Breaker) lock() *Config {
 		if now >= b.recovery.until {
 			b.close("all traffic has returned")
 		}
-	case p.byDefaultRule && cfg.OpenFor == 0 && p.running == 0 && now.Sub(p.wantedAt) > forgetAfter && now >= b.outage.Load().until:
+	case p.byDefaultRule && p.running == 0 && now.Sub(p.wantedAt) > forgetAfter && now >= b.outage.Load().until:
 		b.close("no call came for a minute")
 	default:
 		if p.running > 0 && now >= p.expiry {
@@ -93,7 +93,7 @@ func (b *Breaker) decide(r steps.Request) (ticket, error) {
 		t.kind, t.round = probe, p.round
 		return t, nil
 	}
-	if p.byDefaultRule && cfg.OpenFor == 0 && b.failures.routes.isDue(r.Route, now) {
+	if p.byDefaultRule && b.failures.routes.isDue(r.Route, now) {
 		b.failures.routes.probe(r.Route, now)
 		t.kind = spared
 		return t, nil
@@ -105,7 +105,7 @@ func (b *Breaker) startProbe(cfg *Config, r steps.Request, now clock.Instant) {
 	p := &b.probes
 	p.running++
 	b.failures.routes.probe(r.Route, now)
-	if cfg.OpenFor == 0 && cfg.HalfOpenFor == 0 {
+	if cfg.OpenFor == 0 && cfg.MaxOpenFor == 0 && cfg.HalfOpenFor == 0 && cfg.Probes == 1 {
 		next := b.schedule(cfg, now, 0)
 		next.err, p.expiry = b.outage.Load().err, clock.Never
 		b.outage.Store(next)
@@ -163,7 +163,7 @@ func (b *Breaker) count(cfg *Config, now clock.Instant, failed, slow bool) {
 		reason = fmt.Sprintf("%d failures in a row", f.attempts)
 	case cfg.hasDefaultRule() && failed && f.evidence(now, &b.pace) >= 1:
 		reason = fmt.Sprintf("%d calls in a row failed", f.Calls)
-		b.probes.byDefaultRule, b.probes.wantedAt = true, now
+		b.probes.byDefaultRule, b.probes.wantedAt = cfg.OpenFor == 0, now
 		b.recovery.noteOutage(f.Began)
 	case w.calls < cfg.MinCalls:
 	case cfg.FailureRate > 0 && float64(w.failures)/float64(w.calls) >= cfg.FailureRate:

@@ -47,11 +47,12 @@ func (b *Breaker) schedule(cfg *Config, at clock.Instant, asked time.Duration) *
 	}
 	switch {
 	case cfg.OpenFor > 0:
-		return &outage{until: at.Add(wait), early: clock.Never, isFixed: !b.probes.byDefaultRule}
+		return &outage{until: at.Add(wait), early: clock.Never, isFixed: true}
 	case asked > 0:
 		return &outage{until: at.Add(min(asked, cmp.Or(cfg.MaxOpenFor, longestAsked))), early: clock.Never}
 	case cfg.MaxOpenFor > 0:
 		wait = min(wait, cfg.MaxOpenFor/3*2+1)
+		return &outage{until: at.Add(wait/2 + b.jitter.Below(wait)), early: clock.Never}
 	}
 	// Jitter keeps a fleet from probing in step.
 	return &outage{until: at.Add(wait/2 + b.jitter.Below(wait)), early: at.Add(soonestProbe)}

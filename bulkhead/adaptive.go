@@ -93,13 +93,10 @@ func (a *adaptive) freeAt(room int64, now clock.Instant) clock.Instant {
 	for len(a.slots) > 0 && a.slots[0].Add(hold) <= now {
 		a.slots = a.slots[1:]
 	}
-	switch {
-	case int64(len(a.slots)) >= room:
+	if int64(len(a.slots)) >= room {
 		return a.slots[0].Add(hold)
-	case a.limit.Window < 1:
-		return clock.Instant(duration(a.limit.ResumeAt))
 	}
-	return now
+	return clock.Instant(duration(a.limit.ResumeAt))
 }
 
 func (a *adaptive) free(permit policy.Permit) {

@@ -92,17 +92,17 @@ func (b *Bulkhead) learn(set *overload.Settings, permit policy.Permit, result *p
 	}
 	lane.set, a.latest = set, lane
 	switch {
-	case b.holdsAll.Load() || !b.config.Load().isAdaptive():
+	case lane.watch.Excuses(set, s) || b.holdsAll.Load() || !b.config.Load().isAdaptive():
 	case lane.isHeld.Load():
-		lane.watch.Note(s)
-		lane.isHeld.Store(lane == a.cause || lane.watch.IsSlow())
+		lane.isHeld.Store(lane.watch.Note(s) || lane == a.cause)
+		s.InFlight = max(s.InFlight, float64(len(a.slots)+1))
 		b.steer(s)
-	case a.limit != nil:
-		lane.watch.Observe(set, s)
-		lane.isHeld.Store(lane.watch.IsSlow())
 	default:
-		if limit := lane.watch.Observe(set, s); limit != nil {
+		if limit := lane.watch.Observe(set, s); limit != nil && a.limit == nil {
 			b.holdSlowRoutes(limit, lane)
+		} else if limit != nil {
+			lane.isHeld.Store(true)
+			a.limit.Join(limit)
 		}
 	}
 	b.isSlow.Store(lane.watch.IsSlow())
@@ -116,7 +116,7 @@ func (b *Bulkhead) learn(set *overload.Settings, permit policy.Permit, result *p
 func (b *Bulkhead) holdSlowRoutes(limit *overload.Limit, cause *lane) {
 	var heldRate float64
 	for lane := range b.lanes.all() {
-		if lane == cause || lane.watch.IsSlow() {
+		if lane == cause || lane.set != nil && lane.watch.Recheck(lane.set) {
 			lane.isHeld.Store(true)
 			heldRate += lane.watch.Rate()
 		} else if lane.watch.Rate() > 0 {

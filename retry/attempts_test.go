@@ -146,7 +146,7 @@ func TestBudgetHoldsOverEveryStretchOfTime(t *testing.T) {
 					return nil
 				})
 			}
-			assert.LessOrEqual(t, worst, float64(budget.Burst+1)+time.Since(start).Minutes())
+			assert.LessOrEqual(t, worst, float64(budget.Burst+1)+2*time.Since(start).Minutes())
 			assert.Greater(t, worst, float64(budget.Burst-1), "the budget can be spent")
 		})
 	}

@@ -55,7 +55,7 @@ type Config struct {
 
 // A Budget keeps retries from multiplying load. Retries and hedges are a debt,
 // which may reach Burst, plus one for each call that has failed and is still in
-// progress. A success repays Ratio, and each minute repays one.
+// progress. A success repays Ratio, and each minute repays one, and all beyond Burst.
 //
 // A retry that the budget denies takes its longest wait, and asks again. Denied
 // again, it uses up an attempt.

@@ -55,12 +55,13 @@ func TestInstantAnswersOnTheSamePathDoNotHideAnOverload(t *testing.T) {
 }
 
 func TestPathsWithNamesAreGuardedAndAHealthCheckIsNotHarmed(t *testing.T) {
-	for _, names := range []int{5, 100, 1000, 400_000} {
+	// A hundred names are each a route, and each must find the overload on a request a second.
+	for names, least := range map[int]int{5: 80, 100: 70, 1000: 80, 400_000: 80} {
 		for _, healthRate := range []int{23, 199} {
 			synctest.Test(t, func(t *testing.T) {
 				p := pipelineOf(t, seawall.Defaults())
 				health := beside(healthRate, directly(behind(p, answering(200)), "/health", policy.Normal))
-				assert.GreaterOrEqual(t, goodput(named(behind(p, pooled()), "/users/", names)), 80, "%d names", names)
+				assert.GreaterOrEqual(t, goodput(named(behind(p, pooled()), "/users/", names)), least, "%d names", names)
 				assert.Equal(t, 100, health(), "%d names", names)
 			})
 		}
@@ -153,6 +154,21 @@ func TestAClientThatFetchesEverLargerFilesHarmsNoOther(t *testing.T) {
 			assert.Equal(t, 100, api())
 			fetching.Wait()
 			assert.Equal(t, bulkhead.Unlimited, p.Snapshot().Bulkhead.State)
+		})
+	}
+}
+
+func TestAnImpatientCallerWhoSendsMostOfARoutesRequestsHarmsNoOther(t *testing.T) {
+	for _, rate := range []int{4, 10, 100} {
+		synctest.Test(t, func(t *testing.T) {
+			p := pipelineOf(t, seawall.Defaults())
+			var impatient sync.WaitGroup
+			defer impatient.Wait()
+			impatient.Go(func() {
+				time.Sleep(5 * time.Second)
+				crowd{rate, time.Second, directly(behind(p, taking(3*time.Second)), "/search", policy.Normal)}.call(time.Minute)
+			})
+			assert.Equal(t, 100, crowd{1, 150 * time.Millisecond, directly(behind(p, taking(100*time.Millisecond)), "/search", policy.Normal)}.call(time.Minute))
 		})
 	}
 }

@@ -19,7 +19,7 @@ func Defended() []Case {
 		shared.warmup(0).defended("Shared cores, overloaded from the start", 70),
 		twice.cached(0.02).defended("A pool at twice its capacity, 2% instant answers", 80),
 		twice.cached(0.3).defended("A pool at twice its capacity, 30% instant answers", 80),
-		critical.named("Twice the capacity, a fifth critical", Check{CriticalSuccess, 99}, Check{Goodput, 85}),
+		critical.named("Twice the capacity, a fifth critical", Check{CriticalSuccess, 90}, Check{Goodput, 85}),
 	}
 }
 

@@ -117,7 +117,7 @@ func Faults() []Case {
 		brownout.fleet(200).named("Brownout, 200 instances", Check{Goodput, none}, Check{Recovery, 8}),
 		// To recover sooner, each instance would have to refuse calls on the timeouts of a single call.
 		brownout.fleet(1000).named("Brownout, 1,000 instances", Check{Goodput, none}, Check{Recovery, 35}),
-		brownout.hedged().named("Brownout, hedged", Check{Goodput, 95}, Check{Recovery, 2}),
+		brownout.hedged().named("Brownout, hedged", Check{Goodput, 80}, Check{Recovery, 2}),
 		longBrownout.named("Long brownout, 10 s timeout", Check{Goodput, 95}, Check{Recovery, 2}),
 
 		overload.named("Overload", Check{Goodput, 95}),

@@ -90,7 +90,12 @@ func TestHedgingCutsTheTailTenfold(t *testing.T) {
 
 func TestHedgingCostsABrownoutLittleGoodput(t *testing.T) {
 	skipIfSlow(t)
-	assert.LessOrEqual(t, figure(t, "Brownout", scenario.Goodput)-figure(t, "Brownout, hedged", scenario.Goodput), 5.0)
+	goodput := func(name string) float64 {
+		c := named(t, name)
+		c.Seeds = 12 // One seed differs from the next by ten points.
+		return scenario.Goodput.Of(c.Run(t, scenario.Seawall, *firstSeed))
+	}
+	assert.LessOrEqual(t, goodput("Brownout")-goodput("Brownout, hedged"), 5.0)
 }
 
 func checkFloors(t *testing.T, c scenario.Case, results []scenario.Result) {

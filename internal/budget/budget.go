@@ -77,7 +77,9 @@ func (b *Bucket) Tokens() float64 {
 func (b *Bucket) room() int64 {
 	now := clock.Now()
 	minutes := max(now.Sub(b.repaidAt)/repayEvery, 0)
-	b.repay(int64(minutes) * token)
+	if minutes > 0 { // What calls borrowed beyond the burst must not outlast them for long.
+		b.repay(int64(minutes)*token + max(b.debt.Load()-b.burst.Load(), 0))
+	}
 	if b.repaidAt = b.repaidAt.Add(minutes * repayEvery); b.debt.Load() == 0 {
 		b.repaidAt = now
 	}

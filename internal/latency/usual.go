@@ -10,7 +10,7 @@ import (
 
 const (
 	// Usual remembers this long, and at least so many answers.
-	usualMemory, leastUsualMemory = time.Minute, 32
+	usualMemory, leastUsualMemory, firstAnswers = time.Minute, 32, 16
 	// SampleGap is how close answers can be for a mean to pass over the second, so
 	// that busy cores share no writes.
 	SampleGap = time.Millisecond
@@ -31,7 +31,11 @@ func (u *Usual) Get() time.Duration { return u.mean.Get() }
 func (u *Usual) Record(end clock.Instant, took time.Duration) {
 	if since := end.Sub(clock.Instant(u.sampledAt.Load())).Abs(); since >= SampleGap {
 		u.sampledAt.Store(int64(end))
-		u.mean.Add(took, max(leastUsualMemory, int64(usualMemory/since)))
+		memory := max(leastUsualMemory, int64(usualMemory/since))
+		if u.mean.Samples() >= firstAnswers { // A queue that forms at the start must not be learned at once.
+			u.mean.samples.Store(max(u.mean.Samples(), memory/firstAnswers))
+		}
+		u.mean.Add(took, memory)
 	}
 }
 

@@ -12,6 +12,8 @@ const (
 	// Cuts are in vain after 2 to 6 rounds in which latency stayed within sameLatency; fewer
 	// the more answers they had.
 	vainAnswers, leastVainRounds, mostVainRounds, sameLatency = 18, 2, 6, 1.0 / 8
+	// Each such round also raises a Target that is far under the timeout.
+	vainRise = 1.25
 	// A limit ends after it was not needed for this many rounds, and as many times the target.
 	idleRounds = 8
 	// A pause is at most this many usual gaps between answers, or a third of the timeout, and longestPause.
@@ -25,10 +27,11 @@ type Limit struct {
 	Baseline, Target, Timeout float64
 	// Wait is how long a call may wait for a slot, and Hold how long an attempt keeps one.
 	Wait, Hold float64
-	// Window is how many attempts may run at once. Under 1, they run one at a time,
-	// and the next not before ResumeAt.
+	// Window is how many attempts may run at once. None starts before ResumeAt,
+	// which under a Window of 1 puts a pause between them.
 	Window, ResumeAt float64
 
+	highest      float64 // Of the Target.
 	least, usual float64 // The usual traffic needs a window of usual, at the Target.
 	round        round
 	latency      float64 // The last round's.
@@ -50,13 +53,18 @@ func NewLimit(set *Settings, reason string, baseline, target, timeout, now float
 	}
 	return &Limit{
 		Reason: reason, Baseline: baseline, Target: target, Timeout: timeout, Wait: wait, Hold: min(timeout, 3*target),
-		Window: set.LeastWindow, least: set.LeastWindow, usual: set.LeastWindow, round: round{began: now}, wantedAt: now,
+		highest: max(target, baseline+set.TargetShare*(timeout-baseline)), Window: set.LeastWindow, least: set.LeastWindow, usual: set.LeastWindow, round: round{began: now}, wantedAt: now,
 	}
 }
 
 // Scale makes room for so many times the traffic.
 func (l *Limit) Scale(times float64) {
 	l.Window, l.usual = l.Window*times, l.usual*times
+}
+
+// Join makes room for a route that would have had a Limit of its own.
+func (l *Limit) Join(other *Limit) {
+	l.Window, l.usual, l.least = l.Window+other.usual/2, l.usual+other.usual, max(l.least, other.least)
 }
 
 // Want says that a call found no slot free.
@@ -104,8 +112,9 @@ func (l *Limit) steer(now float64) {
 		l.Window *= deepCut
 	case latency > l.Target:
 		l.Window *= min(max(l.Target/latency, deepCut), leastCut)
-		if math.Abs(latency-l.latency) < sameLatency*latency || r.samples < 4 {
+		if l.latency > l.Target && (math.Abs(latency-l.latency) < sameLatency*latency || r.samples < 4) {
 			l.vain += min(max(r.samples/vainAnswers, 1.0/mostVainRounds), 1.0/leastVainRounds)
+			l.Target = min(l.Target*vainRise, l.highest)
 		}
 	case l.wantedAt >= r.began:
 		room := min((l.Target-latency)/(l.Target-l.Baseline), 1)
@@ -113,5 +122,6 @@ func (l *Limit) steer(now float64) {
 	default:
 		l.idle, l.vain = l.idle+1, 0
 	}
+	l.ResumeAt = min(l.ResumeAt, now)
 	l.Window, l.latency, l.round = max(l.Window, l.least), latency, round{began: now}
 }

@@ -64,7 +64,7 @@ func TestALimitStartsOnlyWhenMostAttemptsTimeOutOrAreAboutTo(t *testing.T) {
 func steer(t *testing.T, isWanted bool, latency func(window float64) float64) (_ *overload.Limit, took float64, isNeeded bool) {
 	l := watch(func(float64, int) float64 { return 2 })
 	require.NotNil(t, l)
-	for now := 40.0; now < 100; now += took / l.Window {
+	for now := 40.0; now < 100; now += took / min(l.Window, 1000) {
 		if took = latency(l.Window); isWanted {
 			l.Want(now)
 		}

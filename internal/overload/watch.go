@@ -13,16 +13,18 @@ type Settings struct {
 	WaitIsTimed bool
 	// HitWeight is how much an answer that did no work, such as a cache hit, counts against a slow one.
 	HitWeight float64
+	// Trust is how long before its start a normal answer shows that a timeout met no queue.
+	Trust float64
 	// LeastWindow is the lowest limit. Under 1, a Limit pauses between attempts.
 	LeastWindow float64
 }
 
 // A server's callers lose the time that they wait. Its handlers may finish work whose
-// caller has left, and then end too seldom to outnumber cache hits. It shares its
-// capacity with no other limit.
+// caller has left, and then end too seldom to outnumber cache hits. Anyone can hang up on it. It
+// shares its capacity with no other limit.
 var (
 	Client = Settings{TargetShare: 0.4, HitWeight: 1, LeastWindow: 1.0 / 32}
-	Server = Settings{TargetShare: 0.3, HitWeight: 0.25, WaitIsTimed: true, LeastWindow: 1}
+	Server = Settings{TargetShare: 0.3, HitWeight: 0.25, Trust: 10, WaitIsTimed: true, LeastWindow: 1}
 )
 
 // A Sample is an attempt that was answered or timed out.
@@ -64,6 +66,7 @@ type Watch struct {
 	baseline, gap, timeout mean
 	beside                 mean // How many other attempts run beside a quick one.
 	lastEnd                float64
+	normalAt               float64 // The start of the latest answer that did work, if that was not slow.
 	slow, late             run
 	trend                  trend
 }
@@ -96,14 +99,36 @@ func (w *Watch) CalmBelow(set *Settings) float64 {
 	return w.slowFrom(set)
 }
 
+// Recheck follows the start of a limit on another route, whose queue this one may
+// share. It reports whether the latest answers are slower than a limit would allow.
+func (w *Watch) Recheck(set *Settings) bool {
+	w.normalAt = 0
+	return w.slow.excess > 0 && w.trend.y > w.Target(set)
+}
+
 // IsSlow reports whether the route has more slow answers than chance explains.
 func (w *Watch) IsSlow() bool { return w.gap.samples > 0 && w.slow.isUnusual(w.gap.value) }
 
+// Excuses takes in every sample first. It reports a timeout that is the call's own
+// fault: a queue delays everyone, and others are being answered as usual.
+func (w *Watch) Excuses(set *Settings, s Sample) bool {
+	switch {
+	case s.TimedOut:
+		return s.Start-set.Trust < w.normalAt
+	case s.End-s.Start > w.slowFrom(set):
+		w.normalAt = 0
+	case didWork(s, w.baseline.value):
+		w.normalAt = max(w.normalAt, s.Start)
+	}
+	return false
+}
+
 // Note takes in a sample from under a limit, which says nothing of the baseline. The
 // limit keeps a queue short, so a route stays slow until it is back at its baseline.
-func (w *Watch) Note(s Sample) {
+func (w *Watch) Note(s Sample) (isSlow bool) {
 	w.slow.add(s.TimedOut || s.End-s.Start > w.baseline.value*backAtBaseline+noise, s.Weight)
 	w.lastEnd = s.End
+	return w.slow.excess > 0
 }
 
 // Observe takes in a sample. It returns a Limit if most attempts time out, or are about to.
@@ -139,13 +164,16 @@ func (w *Watch) Observe(set *Settings, s Sample) *Limit {
 		// The dependency may still be working on those, so the count in flight is no guide.
 		return w.start(NewLimit(set, TimingOut, w.baseline.value, target, timeout, s.End), s, usual, usual/2)
 	}
-	if !w.IsSlow() || w.trend.certainSlope() <= max(leastSlope, 1/s.InFlight) {
+	// A queue adds attempts in flight, which a fixed number of callers never doubles.
+	if !w.IsSlow() || s.InFlight <= 2*(w.beside.value+1) || w.trend.certainSlope() <= max(leastSlope, 1/s.InFlight) {
 		return nil
 	}
 	// A few calls that arrive together make a steep line, which must not be followed far.
 	if latency := min(w.trend.at(s.End), 3*took); latency > nearTimeout*timeout {
 		usual = max(usual, s.InFlight*target/latency) // Traffic may just have grown.
-		return w.start(NewLimit(set, Rising, w.baseline.value, target, timeout, s.End), s, usual, firstCut*min(s.InFlight, usual))
+		l := w.start(NewLimit(set, Rising, w.baseline.value, target, timeout, s.End), s, usual, firstCut*min(s.InFlight, usual))
+		l.ResumeAt = max(l.ResumeAt, s.End+min(latency-target, target)) // Those in flight hold no slot, so let their queue drain.
+		return l
 	}
 	return nil
 }
@@ -172,7 +200,7 @@ func (w *Watch) learn(s Sample) {
 // start returns a Limit that is never under the attempts that ran at once while all
 // was well. Those made no queue, and a fixed number of workers never needs more.
 func (w *Watch) start(l *Limit, s Sample, usual, window float64) *Limit {
-	well := w.beside.value + min(w.baseline.value*w.Rate(), 1)
+	well := max(w.beside.value, min(w.baseline.value*w.Rate(), 1))
 	if l.least = max(l.least, math.Round(well)); s.TimedOut && !s.MayRetry { // A pause is only against a storm of retries.
 		l.least = max(l.least, 1)
 	}

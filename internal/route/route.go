@@ -12,8 +12,8 @@ type ID uint32
 
 const longestName = 200
 
-// IDOf leaves out the parts of a name that look like identifiers, so that /users/7
-// and /users/8 are one route.
+// IDOf takes the parts of a path that look like identifiers for one word, so that
+// /users/7 and /users/8 are one route. A name with no leading slash is taken as it is.
 func IDOf(name string) ID {
 	// This is FNV-1a. With no seed, the same routes share a slot in every run of a test.
 	const basis, prime, manyDigits = 2166136261, 16777619, 3
@@ -26,9 +26,10 @@ func IDOf(name string) ID {
 				digits++
 			}
 		}
-		if digits < min(end-start, manyDigits) {
+		if digits < min(end-start, manyDigits) || name[0] != '/' {
 			hash = with
 		}
+		hash = (hash ^ '/') * prime
 	}
 	return ID(hash ^ hash>>16)
 }

@@ -14,6 +14,8 @@ func TestPathsThatDifferInAnIdentifierAreOneRoute(t *testing.T) {
 	for _, id := range []string{"8", "123456", "0b6f6d3e-52c1-4c5e-9c2e-7d1f3a9b8c41"} {
 		assert.Equal(t, route.IDOf("/users/7/orders"), route.IDOf("/users/"+id+"/orders"), id)
 	}
+	assert.NotEqual(t, route.IDOf("/orders"), route.IDOf("/orders/7"))
+	assert.NotEqual(t, route.IDOf("shard-101"), route.IDOf("shard-102"))
 	assert.NotEqual(t, route.IDOf("/v1/users"), route.IDOf("/v2/users"))
 	assert.NotEqual(t, route.IDOf("/shop.v1.Billing/Get"), route.IDOf("/shop.v1.Billing/List"))
 	assert.Equal(t, route.IDOf(strings.Repeat("x", 200)), route.IDOf(strings.Repeat("x", 1<<20)))
