@@ -1,6 +1,8 @@
 package seawall
 
 import (
+	"slices"
+
 	"github.com/seawall-go/seawall/internal/route"
 	"github.com/seawall-go/seawall/internal/steps"
 )
@@ -20,18 +22,10 @@ func Inbound(routeName string) CallOption {
 // forServer returns the plan for requests that this process serves.
 func (p *plan) forServer() *plan {
 	served := *p
-	served.gates, served.isServer, served.retries, served.retrier, served.hedger = nil, true, false, nil, nil
-	for _, g := range p.gates {
-		switch {
-		case g.bulkhead != nil:
-			for _, g.Gate = range g.bulkhead.ForServer() {
-				served.gates = append(served.gates, g)
-			}
-		case g.breaker != nil:
-			g.Gate = g.breaker.ForServer()
-			fallthrough
-		default:
-			served.gates = append(served.gates, g)
+	served.gates, served.isServer, served.retries, served.retrier, served.hedger = slices.Clone(p.gates), true, false, nil, nil
+	for i, g := range p.gates {
+		if own, ok := g.Gate.(interface{ ForServer() steps.Gate }); ok {
+			served.gates[i].Gate = own.ForServer()
 		}
 	}
 	return &served

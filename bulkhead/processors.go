@@ -9,7 +9,6 @@ import (
 	"github.com/seawall-go/seawall/internal/clock"
 	"github.com/seawall-go/seawall/internal/overload"
 	"github.com/seawall-go/seawall/internal/steps"
-	"github.com/seawall-go/seawall/policy"
 )
 
 const (
@@ -19,23 +18,25 @@ const (
 	requestsPerProcessor = 4
 )
 
-// processors is the [steps.Gate] that follows a server's Bulkhead. A short handler
-// that only computes ends before the next request reaches the Bulkhead. So during a
-// backlog each admitted request goes to the back of the scheduler's queue once:
-// the requests in that queue then arrive first, and the wait for them is measured.
-type processors struct{ *Bulkhead }
+// forServer is a Bulkhead as the [steps.Gate] of a server.
+type forServer struct{ asSteps }
 
-func (b processors) Admit(_ context.Context, r steps.Request) (steps.Admission, error) {
+// Admit also looks at the scheduler. A short handler that only computes ends before
+// the next request reaches the Bulkhead. So during a backlog each admitted request
+// goes to the back of the scheduler's queue once: the requests in that queue then
+// arrive first, and the wait for them is measured.
+func (b *forServer) Admit(ctx context.Context, r steps.Request) (steps.Admission, error) {
+	permit, waited, err := b.acquire(ctx, r)
 	// A limit keeps the backlog short, and would otherwise take it for none.
-	if reading := b.backlog.Look(r.Now); reading != nil || b.holdsAll.Load() {
+	if reading := b.backlog.Look(r.Now); err == nil && (reading != nil || b.holdsAll.Load()) {
 		start := clock.Now()
 		runtime.Gosched()
 		b.noteWait(reading, start, clock.Now())
 	}
-	return steps.Admission{}, nil
+	return steps.Admission{Permit: permit, Waited: waited}, err
 }
 
-func (b processors) noteWait(reading *backlog.Reading, start, end clock.Instant) {
+func (b *Bulkhead) noteWait(reading *backlog.Reading, start, end clock.Instant) {
 	b.mu.Lock()
 	defer b.unlock()
 	switch running := b.running.Load(); {
@@ -49,6 +50,3 @@ func (b processors) noteWait(reading *backlog.Reading, start, end clock.Instant)
 		b.impose(limit, nil)
 	}
 }
-
-func (processors) Answered(permit policy.Permit, _ policy.Result) policy.Permit { return permit }
-func (processors) Release(policy.Permit, policy.Result)                         {}

@@ -37,9 +37,7 @@ func (b *asSteps) Release(permit policy.Permit, result policy.Result) {
 	b.release(b.set, permit, &result)
 }
 
-func (b *asSteps) ForServer() []steps.Gate {
-	return []steps.Gate{&asSteps{b.Bulkhead, &overload.Server}, processors{b.Bulkhead}}
-}
+func (b *asSteps) ForServer() steps.Gate { return &forServer{asSteps{b.Bulkhead, &overload.Server}} }
 
 func (b *asSteps) Strained() bool {
 	limit := int64(b.config.Load().MaxConcurrent)

@@ -73,8 +73,8 @@ type Bulkhead interface {
 	// Strained reports whether the dependency seems short of capacity, so that
 	// retries and hedges should hold back.
 	Strained() bool
-	// ForServer returns the Gates that take its place for requests which this process serves.
-	ForServer() []Gate
+	// ForServer returns the Gate that takes its place for requests which this process serves.
+	ForServer() Gate
 	// HasLongQueue reports whether calls are waiting, and a new one may wait long.
 	HasLongQueue() bool
 }
