@@ -9,7 +9,7 @@ import (
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/chaos"
 	"github.com/seawall-go/seawall/hedge"
-	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/base/check"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/retry"

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/stack"
-	"github.com/seawall-go/seawall/internal/waiting"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/stack"
+	"github.com/seawall-go/seawall/internal/rules/waiting"
 	"github.com/seawall-go/seawall/policy"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/base/check"
 	"github.com/seawall-go/seawall/policy"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/bulkhead"
-	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/rules/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"

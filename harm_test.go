@@ -16,8 +16,8 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/bulkhead"
+	"github.com/seawall-go/seawall/internal/base/jitter"
 	"github.com/seawall-go/seawall/internal/fake"
-	"github.com/seawall-go/seawall/internal/jitter"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"

@@ -5,10 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/deadline"
-	"github.com/seawall-go/seawall/internal/race"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/base/deadline"
+	"github.com/seawall-go/seawall/internal/rules/race"
 	"github.com/seawall-go/seawall/policy"
 )
 

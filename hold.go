@@ -4,8 +4,8 @@ import (
 	"context"
 	"reflect"
 
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/race"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/rules/race"
 )
 
 // Hold is [Do] in two steps, for work that outlives the function: a response

@@ -3,7 +3,7 @@ package seawall
 import (
 	"slices"
 
-	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/rules/route"
 	"github.com/seawall-go/seawall/internal/steps"
 )
 

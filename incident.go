@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/breaker"
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/policy"
 )
 

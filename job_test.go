@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/base/jitter"
 	"github.com/seawall-go/seawall/internal/fake"
-	"github.com/seawall-go/seawall/internal/jitter"
 	"github.com/seawall-go/seawall/policy"
 )
 

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/deadline"
-	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/deadline"
+	"github.com/seawall-go/seawall/internal/rules/route"
 	"github.com/seawall-go/seawall/timeout"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/seawall-go/seawall/fallback"
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/events"
+	"github.com/seawall-go/seawall/internal/base/events"
 	"github.com/seawall-go/seawall/policy"
 )
 

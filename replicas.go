@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/balance"
-	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/rules/balance"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/replica"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/bulkhead"
 	"github.com/seawall-go/seawall/hedge"
-	"github.com/seawall-go/seawall/internal/latency"
+	"github.com/seawall-go/seawall/internal/rules/latency"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/ratelimit"
 	"github.com/seawall-go/seawall/replica"

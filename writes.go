@@ -3,7 +3,7 @@ package seawall
 import (
 	"context"
 
-	"github.com/seawall-go/seawall/internal/sent"
+	"github.com/seawall-go/seawall/internal/base/sent"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )

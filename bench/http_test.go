@@ -21,7 +21,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/bulkhead"
-	"github.com/seawall-go/seawall/internal/disarm"
+	"github.com/seawall-go/seawall/internal/top/disarm"
 	"github.com/seawall-go/seawall/seawallhttp"
 )
 

@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/latency"
-	"github.com/seawall-go/seawall/internal/streak"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/rules/latency"
+	"github.com/seawall-go/seawall/internal/rules/streak"
 	"github.com/seawall-go/seawall/policy"
 )
 

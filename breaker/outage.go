@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 )
 
 const (

@@ -3,7 +3,7 @@ package breaker
 import (
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/rules/route"
 	"github.com/seawall-go/seawall/policy"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/overload"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/rules/overload"
 	"github.com/seawall-go/seawall/policy"
 )
 

@@ -4,7 +4,7 @@ import (
 	"container/heap"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 )
 
 // expiries are the waiters, in the order in which their patience ends. They share

@@ -5,9 +5,9 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/backlog"
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/overload"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/rules/backlog"
+	"github.com/seawall-go/seawall/internal/rules/overload"
 	"github.com/seawall-go/seawall/internal/steps"
 )
 

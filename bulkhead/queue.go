@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/rules/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )

@@ -3,7 +3,7 @@ package bulkhead
 import (
 	"context"
 
-	"github.com/seawall-go/seawall/internal/overload"
+	"github.com/seawall-go/seawall/internal/rules/overload"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 )
 
 // An Entry is one value of a [Cache], in a form that can be saved.

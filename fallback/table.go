@@ -4,7 +4,7 @@ import (
 	"hash/maphash"
 	"sync"
 
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 )
 
 // A table is a bounded map. Reading or replacing a value locks only its shard,

@@ -15,12 +15,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/budget"
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/events"
-	"github.com/seawall-go/seawall/internal/latency"
-	"github.com/seawall-go/seawall/internal/race"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/base/events"
+	"github.com/seawall-go/seawall/internal/rules/budget"
+	"github.com/seawall-go/seawall/internal/rules/latency"
+	"github.com/seawall-go/seawall/internal/rules/race"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )

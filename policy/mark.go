@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/deadline"
+	"github.com/seawall-go/seawall/internal/base/deadline"
 )
 
 // Permanent marks err as an answer: the dependency works, and it said no (not

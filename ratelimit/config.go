@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/base/check"
 )
 
 const (

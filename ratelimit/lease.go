@@ -3,7 +3,7 @@ package ratelimit
 import (
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/policy"
 )
 

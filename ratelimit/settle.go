@@ -3,8 +3,8 @@ package ratelimit
 import (
 	"context"
 
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/policy"
 )
 

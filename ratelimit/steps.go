@@ -3,7 +3,7 @@ package ratelimit
 import (
 	"context"
 
-	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/base/check"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )

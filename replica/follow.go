@@ -12,9 +12,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/balance"
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/rules/balance"
 )
 
 const (

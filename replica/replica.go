@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/breaker"
-	"github.com/seawall-go/seawall/internal/balance"
-	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/rules/balance"
 )
 
 const mostMembers = 10_000

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/balance"
+	"github.com/seawall-go/seawall/internal/rules/balance"
 )
 
 // A State says how much of its traffic a member gets, and why.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
-	"github.com/seawall-go/seawall/internal/budget"
-	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/rules/budget"
 	"github.com/seawall-go/seawall/policy"
 )
 

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/events"
-	"github.com/seawall-go/seawall/internal/jitter"
-	"github.com/seawall-go/seawall/internal/sent"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/base/events"
+	"github.com/seawall-go/seawall/internal/base/jitter"
+	"github.com/seawall-go/seawall/internal/base/sent"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )

@@ -13,9 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/budget"
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/jitter"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/jitter"
+	"github.com/seawall-go/seawall/internal/rules/budget"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )

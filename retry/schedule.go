@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/jitter"
+	"github.com/seawall-go/seawall/internal/base/jitter"
 	"github.com/seawall-go/seawall/internal/steps"
 )
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/server"
+	"github.com/seawall-go/seawall/internal/top/server"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/seawall-go/seawall/internal/oauth"
+	"github.com/seawall-go/seawall/internal/top/oauth"
 	"github.com/seawall-go/seawall/policy"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/server"
+	"github.com/seawall-go/seawall/internal/top/server"
 	"github.com/seawall-go/seawall/policy"
 )
 

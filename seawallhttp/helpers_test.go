@@ -17,7 +17,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/bulkhead"
-	"github.com/seawall-go/seawall/internal/pipenet"
+	"github.com/seawall-go/seawall/internal/fake/pipenet"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/seawallhttp"

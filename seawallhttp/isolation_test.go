@@ -17,7 +17,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/seawallhttp"
 	"github.com/seawall-go/seawall/timeout"

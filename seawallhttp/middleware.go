@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/server"
 	"github.com/seawall-go/seawall/internal/steps"
+	"github.com/seawall-go/seawall/internal/top/server"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
 )

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"reflect"
 
-	"github.com/seawall-go/seawall/internal/server"
+	"github.com/seawall-go/seawall/internal/top/server"
 )
 
 func hasBody(r *http.Request) bool {

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/status"
+	"github.com/seawall-go/seawall/internal/top/status"
 )
 
 // StatusPage returns a read-only page that shows each Pipeline of pipelines

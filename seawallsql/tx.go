@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/check"
-	"github.com/seawall-go/seawall/internal/sent"
+	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/sent"
 	"github.com/seawall-go/seawall/policy"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/model"
+	"github.com/seawall-go/seawall/internal/top/model"
 )
 
 // Simulate plays each trouble against cfg, and against [seawall.Defaults], which

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/latency"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/rules/latency"
 	"github.com/seawall-go/seawall/policy"
 )
 

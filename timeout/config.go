@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/check"
+	"github.com/seawall-go/seawall/internal/base/check"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/hedge"
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/jitter"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/base/jitter"
 	"github.com/seawall-go/seawall/replica"
 )
 

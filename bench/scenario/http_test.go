@@ -13,7 +13,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/bench/scenario"
-	"github.com/seawall-go/seawall/internal/pipenet"
+	"github.com/seawall-go/seawall/internal/fake/pipenet"
 	"github.com/seawall-go/seawall/seawallhttp"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/jitter"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/base/jitter"
 )
 
 const maxAttempts = 3

@@ -6,7 +6,7 @@ package scenario
 import (
 	"testing"
 
-	"github.com/seawall-go/seawall/internal/model"
+	"github.com/seawall-go/seawall/internal/top/model"
 )
 
 // A Scenario is the model's, with the methods that build the suite.

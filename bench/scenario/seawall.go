@@ -3,7 +3,7 @@ package scenario
 import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/hedge"
-	"github.com/seawall-go/seawall/internal/model"
+	"github.com/seawall-go/seawall/internal/top/model"
 )
 
 // Seawall is seawall.Defaults with the attempt timeout set.

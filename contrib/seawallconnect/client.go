@@ -10,8 +10,8 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/oauth"
-	"github.com/seawall-go/seawall/internal/rpc"
+	"github.com/seawall-go/seawall/internal/top/oauth"
+	"github.com/seawall-go/seawall/internal/top/rpc"
 )
 
 // ClientInterceptor sends a client's calls through p. Give the client an

@@ -17,7 +17,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/breaker"
 	"github.com/seawall-go/seawall/contrib/seawallconnect"
-	"github.com/seawall-go/seawall/internal/pipenet"
+	"github.com/seawall-go/seawall/internal/fake/pipenet"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/timeout"
 )

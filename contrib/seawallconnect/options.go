@@ -6,7 +6,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/rpc"
+	"github.com/seawall-go/seawall/internal/top/rpc"
 	"github.com/seawall-go/seawall/timeout"
 )
 

@@ -10,8 +10,8 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/rpc"
-	"github.com/seawall-go/seawall/internal/server"
+	"github.com/seawall-go/seawall/internal/top/rpc"
+	"github.com/seawall-go/seawall/internal/top/server"
 )
 
 // ServerInterceptor admits a server's calls through p, and takes the place of

@@ -13,7 +13,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/seawall-go/seawall/internal/rpc"
+	"github.com/seawall-go/seawall/internal/top/rpc"
 	"github.com/seawall-go/seawall/timeout"
 )
 

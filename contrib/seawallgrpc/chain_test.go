@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/pipenet"
+	"github.com/seawall-go/seawall/internal/fake/pipenet"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/retry"
 	"github.com/seawall-go/seawall/seawallhttp"

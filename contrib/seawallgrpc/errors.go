@@ -5,7 +5,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/seawall-go/seawall/internal/rpc"
+	"github.com/seawall-go/seawall/internal/top/rpc"
 )
 
 // ErrOutcomeUnknown is the error of a unary write that was resent and then refused,

@@ -6,7 +6,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/rpc"
+	"github.com/seawall-go/seawall/internal/top/rpc"
 	"github.com/seawall-go/seawall/timeout"
 )
 

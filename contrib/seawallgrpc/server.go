@@ -8,9 +8,9 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/rpc"
-	"github.com/seawall-go/seawall/internal/server"
-	"github.com/seawall-go/seawall/internal/stack"
+	"github.com/seawall-go/seawall/internal/base/stack"
+	"github.com/seawall-go/seawall/internal/top/rpc"
+	"github.com/seawall-go/seawall/internal/top/server"
 )
 
 // UnaryServerInterceptor admits a server's unary calls through p. On

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/rpc"
+	"github.com/seawall-go/seawall/internal/top/rpc"
 )
 
 // StreamClientInterceptor sends a connection's streams through p. Errors are

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/seawall-go/seawall/internal/pipenet"
+	"github.com/seawall-go/seawall/internal/fake/pipenet"
 )
 
 // A fake is an API in memory, which its base reaches under any URL.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
+	"github.com/seawall-go/seawall/internal/base/clock"
 )
 
 // A Pool is a server with some workers and a queue with no bound. It finishes work

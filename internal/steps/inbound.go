@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/rules/route"
 	"github.com/seawall-go/seawall/policy"
 )
 

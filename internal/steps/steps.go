@@ -7,9 +7,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/clock"
-	"github.com/seawall-go/seawall/internal/deadline"
-	"github.com/seawall-go/seawall/internal/route"
+	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/base/deadline"
+	"github.com/seawall-go/seawall/internal/rules/route"
 	"github.com/seawall-go/seawall/policy"
 )
 
