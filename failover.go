@@ -16,17 +16,27 @@ import (
 // not carry over. If only opts say AtMostOnce, the first provider may be retried,
 // as suits one that takes an idempotency key.
 func Failover[T any](p *Pipeline, fn func(context.Context) (T, error), opts ...CallOption) (fb fallback.Fallback[T]) {
-	if p != nil && fn != nil {
-		fb = fallback.Func(func(ctx context.Context, _ error) (T, error) { return failOver(ctx, p, fn, opts) })
-		for _, option := range opts { // A call would keep Failover from being inlined, and its closures would allocate.
-			if option.traits.atMostOnce {
-				fb.AtMostOnce = true
-			}
+	if p == nil || fn == nil {
+		return
+	}
+	var isWrite steps.Ungated
+	for _, option := range opts { // A call would keep Failover from being inlined, and its closures would allocate.
+		if option.traits.atMostOnce {
+			isWrite = true
 		}
 	}
-	return fb
+	return fallback.Limited(isWrite, func(ctx context.Context, _ error) (T, error) { return failOver(ctx, p, fn, opts) })
 }
 
 func failOver[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), opts []CallOption) (T, error) {
-	return do(ctx, &call{traits: traits{atMostOnce: steps.IsAtMostOnce(ctx)}}, p, fn, opts)
+	return doStep(ctx, &call{traits: traits{atMostOnce: steps.IsAtMostOnce(ctx)}}, p, fn, opts)
+}
+
+// doStep is do for a call that is the whole of one step of a fallback.Do.
+func doStep[T any](ctx context.Context, c *call, p *Pipeline, fn func(context.Context) (T, error), opts []CallOption) (T, error) {
+	value, err := do(ctx, c, p, fn, opts)
+	if err != nil && !c.maybeSent {
+		steps.SentNothing(ctx)
+	}
+	return value, err
 }

@@ -192,6 +192,31 @@ func TestOwnFallbackCountsAsSentUnlessItSaysOtherwise(t *testing.T) {
 	}
 }
 
+func TestOwnFallbackThatChargedDoesNotSeemUnsentByAnotherError(t *testing.T) {
+	ledger := newScriptedProvider(t, "ledger")
+	ledger.Disable("incident")
+	for name, failure := range map[string]func(context.Context, error) error{
+		"it returns its cause": func(_ context.Context, cause error) error { return cause },
+		"it wraps its cause":   func(_ context.Context, cause error) error { return fmt.Errorf("no reply, after %w", cause) },
+		"it joins its cause":   func(_ context.Context, cause error) error { return errors.Join(errReplyLost, cause) },
+		"a later step is refused": func(ctx context.Context, _ error) error {
+			_, err := ledger.charge(ctx)
+			return err
+		},
+	} {
+		a, b := newScriptedProvider(t, "a"), newScriptedProvider(t, "b")
+		a.Disable("incident")
+		charge := fallback.Func(func(ctx context.Context, cause error) (string, error) { return "", failure(ctx, cause) })
+
+		_, err := a.or(t.Context(), fallback.Chain(charge, b.failover()), seawall.AtMostOnce())
+		require.ErrorIs(t, err, seawall.ErrMaybeSent, name)
+		_, err = fallback.Do(t.Context(), func(context.Context) (string, error) { return "", errNoConnection },
+			fallback.Chain(charge, b.failover(seawall.AtMostOnce())))
+		require.ErrorIs(t, err, seawall.ErrMaybeSent, name)
+		assert.Zero(t, b.calls, name)
+	}
+}
+
 func TestFallbackThatItsGateRefusedCountsAsUnsent(t *testing.T) {
 	a, b := newScriptedProvider(t, "a"), newScriptedProvider(t, "b")
 	a.Disable("incident")

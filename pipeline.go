@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/internal/base/check"
 	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
@@ -17,9 +18,13 @@ import (
 // result says whether it is degraded, why, and how old it is. The fallback runs
 // on ctx, since the Pipeline's timeout may have passed.
 func DoOr[T any](ctx context.Context, p *Pipeline, fn func(context.Context) (T, error), fb fallback.Fallback[T], opts ...CallOption) (fallback.Result[T], error) {
-	fb.InDoOr = true
-	return fallback.Do(ctx, func(ctx context.Context) (T, error) {
-		return do(ctx, &call{hasFallback: true}, p, fn, opts)
+	if ctx == nil {
+		return fallback.Result[T]{}, check.ErrNilContext
+	}
+	scope := steps.WithFallback(ctx)
+	scope.Offered = true
+	return fallback.Do(scope, func(ctx context.Context) (T, error) {
+		return doStep(ctx, &call{hasFallback: true}, p, fn, opts)
 	}, fb)
 }
 

@@ -66,8 +66,6 @@ func (e *Error) Is(target error) bool {
 		return e.AtMostOnce && e.MaybeSent && policy.Judge(context.Background(), e.Err).Outcome != policy.Denied
 	case steps.ErrAtMostOnce:
 		return e.AtMostOnce
-	case steps.ErrReached:
-		return e.MaybeSent
 	}
 	return false
 }

@@ -278,7 +278,14 @@ func (n *nest) layers(depth int) writeFunc {
 		if n.intN(2) == 0 {
 			return func(ctx context.Context) (string, error) { return seawall.Do(ctx, p, n.write, seawall.AtMostOnce()) }
 		}
-		others := fallback.Chain(seawall.Failover(n.pipeline(), n.write), seawall.Failover(n.pipeline(), n.write), fallback.Value("fixed"))
+		own := fallback.Func(func(ctx context.Context, cause error) (string, error) {
+			value, err := n.write(ctx)
+			if err != nil && n.intN(2) == 0 {
+				err = fmt.Errorf("%s, after %w", err.Error(), cause)
+			}
+			return value, err
+		})
+		others := fallback.Chain(seawall.Failover(n.pipeline(), n.write), own, seawall.Failover(n.pipeline(), n.write), fallback.Value("fixed"))
 		return n.watched(func(ctx context.Context) (fallback.Result[string], error) {
 			return seawall.DoOr(ctx, p, n.write, others, seawall.AtMostOnce())
 		})

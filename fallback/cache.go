@@ -12,6 +12,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/base/check"
 	"github.com/seawall-go/seawall/internal/base/clock"
+	"github.com/seawall-go/seawall/internal/steps"
 )
 
 // CacheConfig bounds a [Cache].
@@ -86,7 +87,7 @@ func (c *Cache[K, V]) For(key K) Fallback[V] {
 	if c == nil || c.forgotten == nil {
 		return Fallback[V]{}
 	}
-	return Fallback[V]{caches: true, handle: func(_ context.Context, req request[V]) (result Result[V]) {
+	return Fallback[V]{gate: steps.Ungated(false), caches: true, handle: func(_ context.Context, req request[V]) (result Result[V]) {
 		switch req.op {
 		case answer:
 			return c.answer(key, c.maxAge, req.cause)

@@ -48,9 +48,12 @@ func (fb Fallback[T]) guard(ctx context.Context, fn func(context.Context) (T, er
 		}
 		*started = nextTicket()
 	}
-	scope := steps.WithFallback(ctx)
-	scope.AtMostOnce = fb.AtMostOnce
-	if !fb.InDoOr && ctx.Err() != nil {
+	scope, inDoOr := ctx.(*steps.FallbackScope)
+	if inDoOr = inDoOr && scope.Offered; !inDoOr {
+		scope = steps.WithFallback(ctx)
+	}
+	scope.Offered, scope.AtMostOnce = false, fb.writes()
+	if !inDoOr && ctx.Err() != nil { // A Pipeline counts even a call whose caller has left.
 		err = check.Ended(ctx)
 	} else {
 		result.Value, err = runStep(scope, fn)
@@ -72,12 +75,11 @@ func runStep[T any](ctx context.Context, fn func(context.Context) (T, error)) (v
 	if !steps.IsAtMostOnce(ctx) {
 		return fn(ctx)
 	}
-	write, err := sent.Begin(ctx)
-	if err != nil {
+	if ctx.(*steps.FallbackScope).Step, err = sent.Begin(ctx); err != nil {
 		return value, policy.Ignore(err)
 	}
-	if value, err = fn(ctx); steps.IsUnsent(ctx, err) {
-		write.Undo()
+	if value, err = fn(ctx); policy.Judge(ctx, err).Unsent {
+		steps.SentNothing(ctx)
 	}
 	return value, err
 }
@@ -88,7 +90,7 @@ func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
 		return check.ErrNilContext
 	case fnIsNil:
 		return check.ErrNilFunc
-	case fb.handle == nil:
+	case fb.gate == nil:
 		return errNoFallback
 	}
 	return nil
@@ -98,7 +100,7 @@ func checkCall[T any](ctx context.Context, fnIsNil bool, fb Fallback[T]) error {
 func (fb Fallback[T]) answerFailure(scope *steps.FallbackScope, err error, started ticket) (Result[T], error) {
 	mayGoOn, cause := mayFallBack(scope, err)
 	if mayGoOn {
-		result := fb.handle(scope, request[T]{op: answer, cause: err})
+		result := fb.handle(scope, request[T]{op: answer, cause: cause})
 		if result.Degraded {
 			steps.Degraded(scope, err, result.Cause, result.Age)
 			return result, nil
@@ -111,9 +113,9 @@ func (fb Fallback[T]) answerFailure(scope *steps.FallbackScope, err error, start
 	return Result[T]{}, cause
 }
 
-// mayFallBack reports whether a fallback may follow the failures in err. If not,
-// final is the call's error.
-func mayFallBack(ctx context.Context, err error) (ok bool, final error) {
+// mayFallBack reports whether a fallback may follow the failures in err. It returns
+// that fallback's cause, or else the call's error.
+func mayFallBack(ctx context.Context, err error) (bool, error) {
 	scope := ctx.(*steps.FallbackScope)
 	result := policy.Judge(ctx, err)
 	if result.Outcome == policy.Denied || result.Outcome == policy.Ignored || result.Outcome == policy.Canceled {
@@ -123,6 +125,9 @@ func mayFallBack(ctx context.Context, err error) (ok bool, final error) {
 	// The error counts too, since the function may not have passed on its context.
 	if scope.Writes.MayHaveWritten() || (scope.AtMostOnce || result.NoRetry) && errors.Is(err, steps.ErrMaybeSent) {
 		return false, steps.AfterWrite(err)
+	}
+	if scope.AtMostOnce && result.Unsent { // A fallback that wraps its cause must not seem unsent too.
+		err = errors.Join(err)
 	}
 	return true, err
 }

@@ -22,10 +22,12 @@ type Fallback[T any] struct {
 	handle func(context.Context, request[T]) Result[T]
 	// caches is true if handle also takes lookUp, remember and forget.
 	caches bool
-	use
+	// gate is that of Limited, or else a steps.Ungated. It is nil if the Fallback is not valid.
+	gate policy.Gate
 }
 
-type use = steps.FallbackUse
+// writes reports whether the call and each of its fallbacks is a write.
+func (fb Fallback[T]) writes() bool { return fb.gate == steps.Ungated(true) }
 
 type request[T any] struct {
 	op      operation
@@ -46,7 +48,7 @@ const (
 // Value answers with value. Every caller gets the same one, so treat a slice,
 // a map or a pointer as read-only.
 func Value[T any](value T) Fallback[T] {
-	return Fallback[T]{handle: func(_ context.Context, req request[T]) Result[T] {
+	return Fallback[T]{gate: steps.Ungated(false), handle: func(_ context.Context, req request[T]) Result[T] {
 		return Result[T]{Value: value, Degraded: true, Cause: req.cause}
 	}}
 }
@@ -61,7 +63,7 @@ func Func[T any](fn func(ctx context.Context, cause error) (T, error)) Fallback[
 	if fn == nil {
 		return Fallback[T]{}
 	}
-	return Fallback[T]{handle: func(ctx context.Context, req request[T]) Result[T] {
+	return Fallback[T]{gate: steps.Ungated(false), handle: func(ctx context.Context, req request[T]) Result[T] {
 		return work(ctx, nil, fn, req.cause)
 	}}
 }
@@ -69,11 +71,11 @@ func Func[T any](fn func(ctx context.Context, cause error) (T, error)) Fallback[
 // Limited is like [Func], but fn runs only if gate admits it. The gate is
 // usually a bulkhead or a rate limiter that all calls share. A refusal is a
 // failure of this fallback, so a [Chain] moves on to the next.
-func Limited[T any](gate policy.Gate, fn func(ctx context.Context, cause error) (T, error)) Fallback[T] {
-	if gate == nil || fn == nil {
-		return Fallback[T]{}
+func Limited[T any](gate policy.Gate, fn func(ctx context.Context, cause error) (T, error)) (fb Fallback[T]) {
+	if fn == nil {
+		return
 	}
-	return Fallback[T]{handle: func(ctx context.Context, req request[T]) Result[T] {
+	return Fallback[T]{gate: gate, handle: func(ctx context.Context, req request[T]) Result[T] {
 		return work(ctx, gate, fn, req.cause)
 	}}
 }
@@ -116,11 +118,11 @@ func runBehind[T any](ctx context.Context, gate policy.Gate, fn func(context.Con
 // it learns from a successful call, and can save a call, wherever it stands.
 func Chain[T any](fallbacks ...Fallback[T]) (chain Fallback[T]) {
 	for _, fb := range fallbacks {
-		if fb.handle == nil {
+		if fb.gate == nil {
 			return fb
 		}
 		chain.caches = chain.caches || fb.caches
-		chain.AtMostOnce = chain.AtMostOnce || fb.AtMostOnce
+		chain.gate = steps.Ungated(chain.writes() || fb.writes())
 	}
 	if len(fallbacks) > 0 {
 		chain.handle = func(ctx context.Context, req request[T]) Result[T] { return handleAll(ctx, fallbacks, req) }

@@ -10,13 +10,15 @@ import (
 	"github.com/seawall-go/seawall/policy"
 )
 
-// FallbackUse is embedded in a fallback.Fallback, for the root package to set.
-type FallbackUse struct {
-	// InDoOr says that the call is a Pipeline's, which counts it even if its caller has left.
-	InDoOr bool
-	// AtMostOnce says that the call and each of its fallbacks is a write.
-	AtMostOnce bool
-}
+// Ungated is the gate of a fallback that needs none. It is true if the call and each of its
+// fallbacks is a write, which is how seawall.Failover says so.
+type Ungated bool
+
+// Acquire implements [policy.Gate].
+func (Ungated) Acquire(context.Context) (policy.Permit, error) { return 0, nil }
+
+// Release implements [policy.Gate].
+func (Ungated) Release(policy.Permit, policy.Result) {}
 
 type pipelineError interface {
 	error
@@ -33,18 +35,8 @@ func Degraded(ctx context.Context, failure, cause error, age time.Duration) {
 // ErrMaybeSent is seawall.ErrMaybeSent.
 var ErrMaybeSent = policy.NoRetry(errors.New("a write may already have taken effect"))
 
-// A Pipeline's error matches these if it has the fields AtMostOnce and MaybeSent.
-// Package fallback cannot name its type.
-var (
-	ErrAtMostOnce = errors.New("at most once")
-	ErrReached    = errors.New("reached the dependency")
-)
-
-// IsUnsent reports whether err proves that its call never reached a dependency.
-func IsUnsent(ctx context.Context, err error) bool {
-	_, isPipelines := errors.AsType[pipelineError](err)
-	return isPipelines && !errors.Is(err, ErrReached) || policy.Judge(ctx, err).Unsent
-}
+// ErrAtMostOnce matches a Pipeline's error whose AtMostOnce is set. Package fallback cannot name its type.
+var ErrAtMostOnce = errors.New("at most once")
 
 // AfterWrite makes err say, once, why nothing further was tried.
 func AfterWrite(err error) error {
@@ -68,8 +60,11 @@ func (e *afterWriteError) Unwrap() []error { return []error{e.err, ErrMaybeSent}
 type FallbackScope struct {
 	policy.ShedWatch
 	Writes     sent.Scope
-	AtMostOnce bool // Each fallback that does work is a write.
-	ended      atomic.Bool
+	Step       sent.Write // The function or fallback that is running, if that is a write.
+	AtMostOnce bool       // Each fallback that does work is a write.
+	// Offered says that seawall.DoOr made the scope, for fallback.Do to take as its own.
+	Offered bool
+	ended   atomic.Bool
 }
 
 // WithFallback returns a scope that lasts until its End.
@@ -83,6 +78,15 @@ func WithFallback(ctx context.Context) *FallbackScope {
 func IsAtMostOnce(ctx context.Context) bool {
 	s, ok := ctx.(*FallbackScope)
 	return ok && s.AtMostOnce
+}
+
+// SentNothing takes back the write of the step that was given ctx, if it is one. A
+// Pipeline's error does not prove that much, since the step may have done more than that call.
+func SentNothing(ctx context.Context) {
+	if s, ok := ctx.(*FallbackScope); ok {
+		s.Step.Undo()
+		s.Step = sent.Write{}
+	}
 }
 
 // End makes the scope an ordinary context, for work that outlives the function.
