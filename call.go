@@ -8,7 +8,6 @@ import (
 	"github.com/seawall-go/seawall/internal/base/check"
 	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/internal/base/deadline"
-	"github.com/seawall-go/seawall/internal/rules/balance"
 	"github.com/seawall-go/seawall/internal/rules/route"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
@@ -20,20 +19,16 @@ type call struct {
 	// These do not change after begin, so hedged attempts can read them at once.
 	*plan
 	traits
-	deadlines      deadline.Call
-	totalTimeout   time.Duration
-	attemptTimeout time.Duration
-	ownTimeout     bool // WithTimeout set attemptTimeout.
-	slot           route.Slot
-	holds          bool // The work outlives the function; see Hold.
-	hasFallback    bool
-	waits          bool         // See policy.WithWaiting. Such a call is never hedged.
-	set            *balance.Set // Nil except in DoOn and its like.
+	timeouts
+	deadlines   deadline.Call
+	slot        route.Slot
+	holds       bool // The work outlives the function; see Hold.
+	hasFallback bool
+	waits       bool // See policy.WithWaiting. Such a call is never hedged.
 
-	tried balance.Tried
+	members members // Zero except in DoOn and its like.
 
 	// These belong to the caller's goroutine.
-	lostProbe bool // The latest attempt probed a failing member, and another is well.
 	maybeSent bool
 	now       clock.Instant
 	attempts  int           // How many ran.
@@ -99,7 +94,7 @@ func (c *call) note(ctx context.Context, a *attempt) {
 	if a.gained > 0 && a.result.Retryable() { // Then no hedge is left to read it.
 		c.deadlines.End = c.deadlines.End.Later(a.gained, c.deadlines.Latest)
 	}
-	if c.attempts++; c.set != nil {
+	if c.attempts++; c.members.set != nil {
 		c.noteMember(a)
 	}
 	c.maybeSent = c.maybeSent || !a.result.Unsent
@@ -138,7 +133,7 @@ func refusalOf(retryErr error) policy.Refusal {
 
 // backOff holds no permit while it waits, and reports whether the caller is still there.
 func (c *call) backOff(ctx context.Context) bool {
-	if c.lostProbe {
+	if c.members.lostProbe {
 		c.schedule.Wait = 0
 	}
 	c.pipeline.counters.retries.Add(1)

@@ -3,6 +3,7 @@ package seawall
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	"github.com/seawall-go/seawall/internal/base/check"
 	"github.com/seawall-go/seawall/internal/base/deadline"
@@ -66,8 +67,14 @@ func (t *traits) addTraits(other *traits) {
 	t.route = cmp.Or(other.route, t.route)
 }
 
+// timeouts are the Pipeline's, or those of a [WithTimeout].
+type timeouts struct {
+	totalTimeout, attemptTimeout time.Duration
+	ownTimeout                   bool // WithTimeout set attemptTimeout.
+}
+
 // setTimeouts applies a [WithTimeout].
-func (c *call) setTimeouts(cfg timeout.Config, limits *deadline.Limits) error {
+func (t *timeouts) setTimeouts(cfg timeout.Config, limits *deadline.Limits) error {
 	err := cfg.Validate()
 	if cfg.Adaptive {
 		err = errors.New("one call cannot be Adaptive; set that in the Pipeline's Config")
@@ -82,7 +89,7 @@ func (c *call) setTimeouts(cfg timeout.Config, limits *deadline.Limits) error {
 	limits.Share = cmp.Or(cfg.Share, limits.Share)
 	limits.Reserve = cmp.Or(cfg.Reserve, limits.Reserve)
 	if cfg.Attempt > 0 {
-		c.attemptTimeout, c.ownTimeout = cfg.Attempt, true
+		t.attemptTimeout, t.ownTimeout = cfg.Attempt, true
 	}
 	return nil
 }

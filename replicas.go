@@ -11,12 +11,19 @@ import (
 	"github.com/seawall-go/seawall/replica"
 )
 
+// members is what a call keeps of its replica.Set.
+type members struct {
+	set       *balance.Set
+	tried     balance.Tried
+	lostProbe bool // The latest attempt probed a failing member, and another is well.
+}
+
 // DoOn is [Do] for a dependency with several instances. Each attempt gets a member
 // of set, and a retry gets another. Use one Pipeline for the whole set: its breaker
 // and bulkhead count a failure only when no other member is well.
 func DoOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.Set[M], fn func(context.Context, M) (T, error), opts ...CallOption) (value T, err error) {
-	c := call{set: (*balance.Set)(set)}
-	if err = c.checkSet(fn == nil); err == nil {
+	c := call{members: members{set: (*balance.Set)(set)}}
+	if err = c.members.check(fn == nil); err == nil {
 		value, _, err = unhedged(ctx, &c, p, onMember(set, func(ctx context.Context, m M, _ *Attempt) (T, error) { return fn(ctx, m) }), opts)
 	}
 	return value, err
@@ -24,8 +31,8 @@ func DoOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.Se
 
 // DoHedgedOn is [DoOn] with the hedging of [DoHedged]. A hedge goes to another member.
 func DoHedgedOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.Set[M], fn func(context.Context, M) (T, error), opts ...CallOption) (value T, err error) {
-	c := call{set: (*balance.Set)(set)}
-	if err = c.checkSet(fn == nil); err == nil {
+	c := call{members: members{set: (*balance.Set)(set)}}
+	if err = c.members.check(fn == nil); err == nil {
 		value, _, err = hedged(ctx, &c, p, onMember(set, func(ctx context.Context, m M, _ *Attempt) (T, error) { return fn(ctx, m) }), opts)
 	}
 	return value, err
@@ -33,8 +40,8 @@ func DoHedgedOn[M comparable, T any](ctx context.Context, p *Pipeline, set *repl
 
 // HoldOn is [Hold] with the members of [DoOn].
 func HoldOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.Set[M], fn func(context.Context, M, *Attempt) (T, error), opts ...CallOption) (none T, _ *Attempt, _ error) {
-	c := call{set: (*balance.Set)(set), holds: true}
-	if err := c.checkSet(fn == nil); err != nil {
+	c := call{members: members{set: (*balance.Set)(set)}, holds: true}
+	if err := c.members.check(fn == nil); err != nil {
 		return none, nil, err
 	}
 	return unhedged(ctx, &c, p, onMember(set, fn), opts)
@@ -42,8 +49,8 @@ func HoldOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.
 
 // HoldHedgedOn is [HoldHedged] with the members of [DoOn].
 func HoldHedgedOn[M comparable, T any](ctx context.Context, p *Pipeline, set *replica.Set[M], fn func(context.Context, M, *Attempt) (T, error), opts ...CallOption) (none T, _ *Attempt, _ error) {
-	c := call{set: (*balance.Set)(set), holds: true}
-	if err := c.checkSet(fn == nil); err != nil {
+	c := call{members: members{set: (*balance.Set)(set)}, holds: true}
+	if err := c.members.check(fn == nil); err != nil {
 		return none, nil, err
 	}
 	return hedged(ctx, &c, p, onMember(set, fn), opts)
@@ -66,9 +73,9 @@ func errEmpty(set *balance.Set) error {
 
 var errNilSet = check.NotMade("Set", "replica.NewSet")
 
-func (c *call) checkSet(fnIsNil bool) error {
+func (m *members) check(fnIsNil bool) error {
 	switch {
-	case !c.set.IsMade():
+	case !m.set.IsMade():
 		return errNilSet
 	case fnIsNil:
 		return check.ErrNilFunc
@@ -78,22 +85,22 @@ func (c *call) checkSet(fnIsNil bool) error {
 
 // choose returns the member for an attempt that was admitted, or nil if there is none.
 func (c *call) choose(a *attempt) any {
-	if c.set == nil || len(c.set.Members()) == 0 {
+	if c.members.set == nil || len(c.members.set.Members()) == 0 {
 		return nil
 	}
-	if c.pipeline.set.Load() != c.set {
-		c.pipeline.set.Store(c.set)
+	if c.pipeline.set.Load() != c.members.set {
+		c.pipeline.set.Store(c.members.set)
 	}
-	for _, change := range c.set.Review(a.start) {
+	for _, change := range c.members.set.Review(a.start) {
 		c.pipeline.notify(context.Background(), change)
 	}
-	a.pick = c.set.Choose(&c.tried, a.start)
+	a.pick = c.members.set.Choose(&c.members.tried, a.start)
 	return a.pick.Member.Value
 }
 
 // noteMember lets a call move on from one member's trouble, while another is well.
 func (c *call) noteMember(a *attempt) {
-	if c.lostProbe = false; !c.set.HasWell() || !c.retries {
+	if c.members.lostProbe = false; !c.members.set.HasWell() || !c.retries {
 		return
 	}
 	// If a second member asks for a wait too, it is the dependency that asks.
@@ -108,5 +115,5 @@ func (c *call) noteMember(a *attempt) {
 		c.result.Outcome, c.result.RetryAfter = policy.Failed, time.Nanosecond
 	}
 	// The caller did not choose to make a probe, and should not pay for it.
-	c.lostProbe = isFirst && (isShed || a.pick.IsProbe) && c.given.Retry.Backoff == nil
+	c.members.lostProbe = isFirst && (isShed || a.pick.IsProbe) && c.given.Retry.Backoff == nil
 }
