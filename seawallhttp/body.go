@@ -24,39 +24,28 @@ var ErrStalled = fmt.Errorf("seawallhttp: the response's body stalled: %w", time
 type body struct {
 	source   io.ReadCloser
 	attempt  *seawall.Attempt
-	stall    limit
+	stall    limit // Its length is zero for none.
 	upgraded bool
 	resumes  bool // A download asks for the rest if this piece fails.
 
 	// The attempt's timer serves the whole body. It is left running between reads, and looks
 	// at readingSince when it fires, which is far cheaper than setting it for each.
-	mu                            sync.Mutex
-	readingSince                  clock.Instant // Zero between reads.
-	armed, looked, stalled, ended bool
-	caller                        context.Context // Set until it is watched, if it should be.
-	unwatch                       func() bool
+	mu                    sync.Mutex
+	readingSince          clock.Instant // Zero between reads.
+	armed, stalled, ended bool
+	caller                context.Context
+	unwatch               func() bool
 }
 
-// Most bodies end within firstLook, and so never pay for watching their context,
-// nor for the clock: until then, a read is said to have begun recently.
-const (
-	firstLook               = 50 * time.Millisecond
-	recently  clock.Instant = 1
-)
+// Most bodies end within firstLook, and so never pay for watching their context.
+const firstLook = 50 * time.Millisecond
 
-// start also sees to it that a body which is abandoned with its request frees
-// its permits. An upgraded one outlives the request, as it does in net/http.
+// start also sees to it that a body which is abandoned with its request frees its permits.
 func (b *body) start(caller context.Context) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.upgraded && caller.Done() != nil {
-		b.caller = caller
-	}
-	wait := firstLook
-	if b.stall.length > 0 {
-		wait = min(wait, b.stall.length)
-	}
-	b.lookIn(wait)
+	b.caller = caller
+	b.lookIn(min(firstLook, cmp.Or(b.stall.length, firstLook)))
 }
 
 // lookIn needs mu.
@@ -95,7 +84,7 @@ func (b *body) Close() error {
 }
 
 func (b *body) stallError() error {
-	return &timeoutError{"seawallhttp: reading the response's body", b.stall, ErrStalled}
+	return b.stall.exceeded("seawallhttp: reading the response's body", ErrStalled)
 }
 
 func (b *body) interrupt() { b.attempt.Cancel(nil) }
@@ -124,14 +113,12 @@ func (b *body) end() bool {
 }
 
 func (b *body) beginRead() {
-	if b.stall.length <= 0 {
+	if b.stall.length == 0 {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.readingSince = recently; b.looked {
-		b.readingSince = clock.Now()
-	}
+	b.readingSince = clock.Now()
 	if !b.armed && !b.ended {
 		b.lookIn(b.stall.length)
 	}
@@ -139,8 +126,7 @@ func (b *body) beginRead() {
 
 // Wake looks whether the caller has left, or a read has stalled.
 func (b *body) Wake() {
-	b.watchCaller()
-	if !b.hasStalled() {
+	if !b.look() {
 		return
 	}
 	b.release(b.stallError()) // This ends the attempt's context, and so the read.
@@ -149,19 +135,12 @@ func (b *body) Wake() {
 	}
 }
 
-func (b *body) watchCaller() {
+func (b *body) look() (stalled bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if caller := b.caller; caller != nil && !b.ended {
-		b.caller, b.unwatch = nil, context.AfterFunc(caller, func() { b.release(caller.Err()) })
-	}
-}
-
-func (b *body) hasStalled() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.looked = true; b.readingSince == recently {
-		b.readingSince = clock.Now()
+	// An upgraded body outlives its request, as it does in net/http.
+	if b.unwatch == nil && b.caller.Done() != nil && !b.upgraded && !b.ended {
+		b.unwatch = context.AfterFunc(b.caller, func() { b.release(b.caller.Err()) })
 	}
 	if b.armed = b.readingSince != 0 && !b.ended; !b.armed {
 		return false

@@ -70,16 +70,18 @@ func isServerFault(status int) bool {
 
 // A verdict is the context of a response's request, when the Transport saw more
 // in the response than [Classify] would: the failure of its call, a success with
-// a status that is usually a failure, or more than one attempt.
+// a status that is usually a failure, more than one attempt, or a Location outside
+// a member's base URL.
 type verdict struct {
 	context.Context
-	resp     *http.Response
-	err      error
-	attempts int
+	resp       *http.Response
+	err        error
+	attempts   int
+	leavesBase bool
 }
 
 func verdictOn(resp *http.Response) *verdict {
-	if resp.Request != nil {
+	if resp != nil && resp.Request != nil {
 		if v, ok := resp.Request.Context().(*verdict); ok && v.resp == resp {
 			return v
 		}

@@ -36,31 +36,28 @@ type download struct {
 
 // A span is the bytes from first to last of one version of a resource.
 type span struct {
-	version
-	first, last, size int64
+	validator, encoding string
+	first, last, size   int64
 }
 
 func (s *span) length() int64 { return s.last - s.first + 1 }
 
-// A version is what must be the same in every piece.
-type version struct{ validator, encoding string }
-
-// versionOf is zero without a strong validator. A recent date is none, since the
+// validatorOf is empty without a strong validator. A recent date is none, since the
 // resource could change twice within the second that it names.
-func versionOf(h http.Header) version {
-	tag, date, encoding := first(h, "Etag"), first(h, "Last-Modified"), first(h, "Content-Encoding")
+func validatorOf(h http.Header) string {
+	tag := first(h, "Etag")
 	if strings.HasPrefix(tag, `"`) {
-		return version{tag, encoding}
+		return tag
 	}
-	if modified, ok := parseDate(date); ok && tag == "" && serverTime(h).Sub(modified) >= time.Minute {
-		return version{date, encoding}
+	if modified, ok := dateIn(h, "Last-Modified"); ok && tag == "" && serverTime(h).Sub(modified) >= time.Minute {
+		return first(h, "Last-Modified")
 	}
-	return version{}
+	return ""
 }
 
 // read sets s to what resp holds, and reports false if that is not certain.
 func (s *span) read(resp *http.Response) bool {
-	*s = span{versionOf(resp.Header), 0, resp.ContentLength - 1, resp.ContentLength}
+	*s = span{validatorOf(resp.Header), first(resp.Header, "Content-Encoding"), 0, resp.ContentLength - 1, resp.ContentLength}
 	if resp.StatusCode == http.StatusPartialContent {
 		if _, err := fmt.Sscanf(first(resp.Header, "Content-Range"), "bytes %d-%d/%d", &s.first, &s.last, &s.size); err != nil {
 			return false
@@ -69,22 +66,22 @@ func (s *span) read(resp *http.Response) bool {
 	return s.validator != "" && s.first >= 0 && resp.ContentLength > 0 && s.length() == resp.ContentLength
 }
 
-// deliverDownload is deliver for a success that can be resumed. It returns nil for any other.
-func (c *call) deliverDownload(x *exchange) *http.Response {
+// startDownload is deliver for a success that can be resumed. It reports false for any other.
+func (c *call) startDownload(x *exchange) bool {
 	resp := x.resp
 	hasRanges := resp.StatusCode == http.StatusPartialContent || resp.StatusCode == http.StatusOK && first(resp.Header, "Accept-Ranges") == "bytes"
-	isPlainGet := (c.req.Method == http.MethodGet || c.req.Method == "") && !c.once && !c.upload.exists
+	isPlainGet := (c.req.Method == http.MethodGet || c.req.Method == "") && c.safety != atMostOnce && !sendsBody(c.req)
 	if !hasRanges || !isPlainGet || resp.Uncompressed || len(resp.Trailer) > 0 || resp.Body == http.NoBody {
-		return nil
+		return false
 	}
 	d := &download{transport: c.transport, req: c.req}
 	if !d.rest.read(resp) {
-		return nil
+		return false
 	}
 	d.ctx, d.cancel = context.WithCancel(c.req.Context())
 	d.readFrom(c.req.Context(), x)
 	resp.Body = d
-	return resp
+	return true
 }
 
 // readFrom makes the body of x the next piece.
@@ -125,12 +122,12 @@ func (d *download) Close() error {
 
 // resume asks for the rest in a call of its own, which the Pipeline may retry or refuse.
 func (d *download) resume(cut error) error {
-	c := call{transport: d.transport, req: d.req.WithContext(d.ctx), rest: new(d.rest)}
+	c := call{transport: d.transport, req: d.req.WithContext(d.ctx), safety: safeToRace, timeout: marksOf(d.req).Timeout, rest: new(d.rest)}
 	c.req.Header = http.Header{}
 	maps.Copy(c.req.Header, d.req.Header)
 	c.req.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", d.rest.first, d.rest.last))
 	c.req.Header.Set("If-Range", d.rest.validator)
-	x, err := c.run(new(marksOf(d.req)))
+	x, err := c.run()
 	if err == nil {
 		d.resumptions++
 		d.readFrom(d.ctx, x)
@@ -144,7 +141,7 @@ func (d *download) resume(cut error) error {
 		return context.Cause(d.ctx)
 	}
 	// The reason is only text, or its marks would keep the caller from starting again.
-	return &scrubbedError{fmt.Sprintf("%v; the download was not resumed: %v", cut, err), cut}
+	return &rewordedError{fmt.Sprintf("%v; the download was not resumed: %v", cut, err), cut}
 }
 
 // accept is the last step of an attempt to resume. It waits for a first byte, so

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/top/rpc"
 	"github.com/seawall-go/seawall/internal/top/server"
 	"github.com/seawall-go/seawall/policy"
 	"github.com/seawall-go/seawall/timeout"
@@ -24,8 +25,9 @@ import (
 type call struct {
 	transport *Transport
 	req       *http.Request
-	upload    upload
-	once      bool  // It must not be sent twice.
+	bodyTaken bool // An attempt has the original body, and will close it.
+	safety    safety
+	timeout   timeout.Config
 	rest      *span // What it asks for, if it resumes a download.
 
 	attempts atomic.Int32
@@ -33,11 +35,9 @@ type call struct {
 }
 
 // detached is for hedges: a loser may still be reading the request when the
-// caller has it back.
+// caller has it back. Each takes its body from GetBody, and so they share nothing.
 func (c *call) detached() *call {
-	body := c.upload
-	body.unused = nil // Each takes a copy from GetBody, and so they share nothing.
-	return &call{transport: c.transport, req: c.req.Clone(c.req.Context()), upload: body, rest: c.rest}
+	return &call{transport: c.transport, req: c.req.Clone(c.req.Context()), safety: c.safety, bodyTaken: true, rest: c.rest}
 }
 
 // An exchange is one attempt, from its request to the end of its response's
@@ -77,13 +77,13 @@ func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt)
 		rebase(req, base)
 	}
 
-	loan, err := c.upload.lend(req)
+	loan, err := c.lendBody(req)
 	if err != nil {
 		return nil, err
 	}
 	if t.Prepare != nil {
 		if err := t.prepare(req, c.req); err != nil {
-			return nil, c.upload.settle(loan, c.unsent(scrub(classifyError(err), req.Header)), true)
+			return nil, c.settle(loan, c.unsent(scrub(classifyError(err), req.Header)), true)
 		}
 		// Only now, so that a token which Prepare fetches is not taken for the request.
 		x.req = *req.WithContext(x.progress.watch(req.Context(), req, c, a))
@@ -91,23 +91,23 @@ func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt)
 	x.feedBody(a)
 
 	t.redialer.closeIfDue(x)
-	if c.once {
+	if c.safety == atMostOnce {
 		x.resp, err = t.sendOnce(req, &x.progress)
 	} else {
 		x.resp, err = t.send(req)
 	}
-	conn, unsent := x.progress.stop()
+	unsent := x.progress.stop()
 	if err != nil {
-		if x.metSilence(c.req.Context(), err) && t.isHTTP2(conn) {
+		if x.metSilence(c.req.Context(), err) {
 			t.redialer.leave(x)
 		}
-		unsent = unsent || c.once && wasTurnedAway(err)
+		unsent = unsent || c.safety == atMostOnce && wasTurnedAway(err)
 		if err = scrub(t.classify(nil, err), req.Header); unsent {
 			err = c.unsent(err)
 		}
-		return nil, c.upload.settle(loan, x.excuse(a, err), unsent)
+		return nil, c.settle(loan, x.excuse(a, err), unsent)
 	}
-	_ = c.upload.settle(loan, nil, false)
+	_ = c.settle(loan, nil, false)
 	return c.answered(x, a)
 }
 
@@ -119,9 +119,7 @@ func (c *call) unsent(err error) error {
 // answered judges an attempt that got a response.
 func (c *call) answered(x *exchange, a *seawall.Attempt) (*exchange, error) {
 	t := c.transport
-	if x.resp.ProtoMajor == 2 {
-		x.host.answers.Add(1)
-	}
+	x.host.answers.Add(1)
 	x.body.attempt, x.body.stall = a, t.stallTimeoutFor(x.resp)
 	err := t.classify(x.resp, nil)
 	if err == nil && c.rest != nil {
@@ -143,7 +141,7 @@ func (c *call) answered(x *exchange, a *seawall.Attempt) (*exchange, error) {
 	if x.resp.StatusCode/100 == 4 || policy.Judge(context.Background(), err).Unsent {
 		c.harmless.Add(1)
 	}
-	if a.Keep(); !c.upload.canRewind() {
+	if a.Keep(); !canRewind(c.req) {
 		err = policy.NoRetry(err) // Even if Classify says Unsent: the body is gone.
 	}
 	return x, err
@@ -168,7 +166,7 @@ func (c *call) headerFor(x *exchange, a *seawall.Attempt) http.Header {
 		x.allowed = time.Until(deadline)
 	}
 	if ok && !c.transport.OmitTimeoutHeader {
-		x.timeout[0] = formatTimeout(x.allowed)
+		x.timeout[0] = rpc.RoundUp(x.allowed, time.Millisecond)
 		header[TimeoutHeader] = x.timeout[:]
 	} else {
 		delete(header, TimeoutHeader)
@@ -178,13 +176,13 @@ func (c *call) headerFor(x *exchange, a *seawall.Attempt) http.Header {
 
 // prepare closes the body if the request will go no further, as the base would have.
 func (t *Transport) prepare(req, original *http.Request) error {
-	var err error
-	if leftItsHost(original) {
-		err = t.Prepare(withoutEffect(req)) // It may still refuse the request.
-	} else {
+	shown := req
+	if !leftItsHost(original) {
 		req.Header = req.Header.Clone()
-		err = t.Prepare(req)
+	} else if shown = req.Clone(req.Context()); req.Body != nil { // Prepare may refuse it, but not change or read it.
+		shown.Body = http.NoBody
 	}
+	err := t.Prepare(shown)
 	if err != nil && req.Body != nil {
 		req.Body.Close()
 	}
@@ -227,12 +225,10 @@ func (t *Transport) classify(resp *http.Response, err error) error {
 func (t *Transport) stallTimeoutFor(resp *http.Response) limit {
 	const events = "text/event-stream"
 	kind := first(resp.Header, "Content-Type")
-	switch {
-	case resp.StatusCode == http.StatusSwitchingProtocols, len(kind) >= len(events) && strings.EqualFold(kind[:len(events)], events):
-		return limit{"StreamStallTimeout", t.StreamStallTimeout}
-	default:
-		return limit{"StallTimeout", cmp.Or(t.StallTimeout, defaultStallTimeout)}
+	if resp.StatusCode == http.StatusSwitchingProtocols || len(kind) >= len(events) && strings.EqualFold(kind[:len(events)], events) {
+		return limit{"StreamStallTimeout", max(t.StreamStallTimeout, 0)}
 	}
+	return limit{"StallTimeout", max(cmp.Or(t.StallTimeout, defaultStallTimeout), 0)}
 }
 
 // discard releases a response that the caller will not get.

@@ -45,7 +45,10 @@ func classifyError(err error) error {
 		return policy.NoRetry(err)
 	}
 	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return policy.NoRetry(withSchemeMismatch(err, notTLS))
+		if string(notTLS.RecordHeader[:]) == "HTTP/" { // An http.Client does this only for an error that is not wrapped.
+			err = fmt.Errorf("%w: %w", http.ErrSchemeMismatch, err)
+		}
+		return policy.NoRetry(err)
 	}
 	if isCallersFault(err) {
 		return policy.Ignore(err)
@@ -57,14 +60,6 @@ func isCallersFault(err error) bool {
 	text := err.Error()
 	return isBadAddress(err) || oauth.IsRefusedGrant(text) ||
 		slices.ContainsFunc(callerFaults, func(part string) bool { return strings.Contains(text, part) })
-}
-
-// withSchemeMismatch does what an http.Client does only for an error that is not wrapped.
-func withSchemeMismatch(err error, notTLS tls.RecordHeaderError) error {
-	if string(notTLS.RecordHeader[:]) != "HTTP/" {
-		return err
-	}
-	return fmt.Errorf("%w: %w", http.ErrSchemeMismatch, err)
 }
 
 var hostName = regexp.MustCompile(`^(\w([\w-]{0,61}\w)?(\.|$))+$`)
@@ -80,6 +75,6 @@ func isBadAddress(err error) bool {
 }
 
 func isTimeout(err error) bool {
-	timed, ok := errors.AsType[net.Error](err)
-	return ok && timed.Timeout()
+	var timed interface{ Timeout() bool }
+	return errors.As(err, &timed) && timed.Timeout()
 }

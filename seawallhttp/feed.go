@@ -2,7 +2,6 @@ package seawallhttp
 
 import (
 	"io"
-	"net/http"
 	"sync/atomic"
 
 	"github.com/seawall-go/seawall"
@@ -25,7 +24,7 @@ type feed struct {
 // feedBody times the reads of x's body, and of any copy that net/http asks for.
 func (x *exchange) feedBody(a *seawall.Attempt) {
 	req := &x.req
-	if req.Body == nil || req.Body == http.NoBody {
+	if !sendsBody(req) {
 		return
 	}
 	if _, inMemory := req.Body.(io.WriterTo); inMemory && req.ContentLength > 0 && req.ContentLength <= uploadStep {

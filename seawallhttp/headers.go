@@ -1,9 +1,12 @@
 package seawallhttp
 
 import (
+	"cmp"
 	"net/http"
-	"strconv"
+	"slices"
 	"time"
+
+	"github.com/seawall-go/seawall/internal/top/rpc"
 )
 
 // The headers that cross hops. A [Transport] and a [Middleware] set and read
@@ -17,13 +20,7 @@ const (
 	ShedHeader = "Seawall-Shed"
 )
 
-const (
-	envoyTimeoutHeader     = "X-Envoy-Expected-Rq-Timeout-Ms"
-	envoyOverloadedHeader  = "X-Envoy-Overloaded"
-	envoyRateLimitedHeader = "X-Envoy-Ratelimited"
-
-	mostMilliseconds = 9_999_999_999
-)
+const envoyTimeoutHeader = "X-Envoy-Expected-Rq-Timeout-Ms"
 
 // first is Header.Get for a key that is already canonical.
 func first(h http.Header, key string) string {
@@ -35,32 +32,9 @@ func first(h http.Header, key string) string {
 
 // timeoutIn returns the shortest timeout that a request carries, or zero for none.
 func timeoutIn(h http.Header) time.Duration {
-	ours, envoys := parseTimeout(first(h, TimeoutHeader)), parseTimeout(first(h, envoyTimeoutHeader))
-	if ours == 0 {
-		ours = parseTimeout(first(h, "Connect-Timeout-Ms"))
-	}
-	if ours > 0 && envoys > 0 {
-		return min(ours, envoys)
-	}
-	return max(ours, envoys)
+	values := []string{cmp.Or(first(h, TimeoutHeader), first(h, "Connect-Timeout-Ms")), first(h, envoyTimeoutHeader)}
+	return rpc.ShortestTimeout(slices.DeleteFunc(values, func(text string) bool { return text == "" || len(text) > 10 }))
 }
-
-func parseTimeout(text string) time.Duration {
-	if text == "" || len(text) > 10 {
-		return 0
-	}
-	ms, _ := strconv.ParseUint(text, 10, 64) // Zero if malformed.
-	return time.Duration(ms) * time.Millisecond
-}
-
-// formatTimeout rounds up. A server that gave up before its caller would answer
-// with a failure, which counts against it although only the caller was in a hurry.
-func formatTimeout(left time.Duration) string {
-	return strconv.FormatInt(min(roundUp(left, time.Millisecond), mostMilliseconds), 10)
-}
-
-// roundUp returns d in whole units, and at least one.
-func roundUp(d, unit time.Duration) int64 { return int64((max(d, 1)-1)/unit) + 1 }
 
 // mayBeShed reports whether the shed mark means anything beside this status.
 func mayBeShed(status int) bool {
@@ -68,5 +42,5 @@ func mayBeShed(status int) bool {
 }
 
 func isShed(h http.Header) bool {
-	return first(h, ShedHeader) == "1" || first(h, envoyOverloadedHeader) != "" || first(h, envoyRateLimitedHeader) != ""
+	return first(h, ShedHeader) == "1" || first(h, "X-Envoy-Overloaded") != "" || first(h, "X-Envoy-Ratelimited") != ""
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math"
 	"net/http"
+	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -13,14 +13,11 @@ import (
 // This file reads what a response says about when to retry, and whether to.
 
 // In order of precision.
-var waitHeaders = [...]struct {
-	key  string
-	unit time.Duration
-}{
-	{"Retry-After-Ms", time.Millisecond},
-	{"X-Ms-Retry-After-Ms", time.Millisecond},
-	{"X-Amz-Retry-After", time.Millisecond},
-	{"Retry-After", time.Second},
+var waitHeaders = [...]struct{ key, unit string }{
+	{"Retry-After-Ms", "ms"},
+	{"X-Ms-Retry-After-Ms", "ms"},
+	{"X-Amz-Retry-After", "ms"},
+	{"Retry-After", "s"},
 }
 
 var quotaHeaders = [...]struct{ remaining, reset string }{
@@ -34,11 +31,8 @@ var quotaHeaders = [...]struct{ remaining, reset string }{
 // In the RateLimit header, a quota's name may hold anything.
 var quotedName = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
-const (
-	longestDate = len("Wednesday, 09-Nov-94 08:49:37 GMT")
-	// A quota's reset is a wait or a Unix time, under the same name. No wait is 30 years long.
-	earliestUnixTime = 1e9
-)
+// A quota's reset is a wait or a Unix time, under the same name. No wait is 30 years long.
+const earliestUnixTime = 1e9 * time.Second
 
 // retryAdvice returns "true" or "false" if the server says whether to retry.
 func retryAdvice(h http.Header) string {
@@ -49,11 +43,11 @@ func retryAdvice(h http.Header) string {
 func waitAskedBy(resp *http.Response) time.Duration {
 	h := resp.Header
 	for _, header := range waitHeaders {
-		if n, ok := parseDecimal(first(h, header.key)); ok {
-			return durationOf(n, header.unit)
+		if wait, ok := parseDecimal(first(h, header.key), header.unit); ok {
+			return wait
 		}
 	}
-	if date, ok := parseDate(first(h, "Retry-After")); ok {
+	if date, ok := dateIn(h, "Retry-After"); ok {
 		return max(date.Sub(serverTime(h)), 0)
 	}
 	if resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode == http.StatusForbidden {
@@ -76,67 +70,54 @@ func untilQuotasReset(resp *http.Response) (wait time.Duration) {
 	// As in: "burst";r=0;t=5, "daily";r=70;t=3600
 	quotas := quotedName.ReplaceAllLiteralString(strings.Join(resp.Header["Ratelimit"], ","), "")
 	for quota := range strings.SplitSeq(quotas, ",") {
-		consider(parameter(quota, "r="), parameter(quota, "t="))
+		parameters, _ := url.ParseQuery(strings.NewReplacer(";", "&", " ", "").Replace(quota)) // It skips bad ones.
+		consider(parameters.Get("r"), parameters.Get("t"))
 	}
 	return wait
 }
 
-func parameter(item, prefix string) string {
-	for part := range strings.SplitSeq(item, ";") {
-		if value, ok := strings.CutPrefix(strings.TrimSpace(part), prefix); ok {
-			return value
-		}
-	}
-	return ""
-}
-
 // parseReset reads seconds, a Unix time, or a duration such as "6m0s".
 func parseReset(text string, h http.Header) time.Duration {
-	reset, ok := parseDecimal(text)
+	reset, ok := parseDecimal(text, "s")
 	if !ok {
 		wait, _ := time.ParseDuration(text) // Zero if malformed.
 		return wait
 	}
 	if reset < earliestUnixTime {
-		return durationOf(reset, time.Second)
+		return reset
 	}
-	unit := time.Second
-	if reset >= 1000*earliestUnixTime {
-		unit = time.Millisecond
+	if at, _ := parseDecimal(text, "ms"); at >= earliestUnixTime {
+		reset = at
 	}
 	// A reset that is due this very second is still a request to wait.
-	return max(time.Unix(0, 0).Add(durationOf(reset, unit)).Sub(serverTime(h)), time.Second)
+	return max(time.Unix(0, 0).Add(reset).Sub(serverTime(h)), time.Second)
 }
 
 // serverTime is the time on the server's clock, which may differ from ours.
 func serverTime(h http.Header) time.Time {
-	if now, ok := parseDate(first(h, "Date")); ok {
+	if now, ok := dateIn(h, "Date"); ok {
 		return now
 	}
 	return time.Now()
 }
 
-// parseDecimal reads digits with at most one point. A number too large is infinite.
-func parseDecimal(text string) (float64, bool) {
-	if text == "" || strings.TrimLeft(text, "0123456789.") != "" {
+var decimal = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)$`)
+
+// parseDecimal reads digits with at most one point. A number too large is the longest Duration.
+func parseDecimal(text, unit string) (time.Duration, bool) {
+	if !decimal.MatchString(text) {
 		return 0, false
 	}
-	n, err := strconv.ParseFloat(text, 64)
-	return n, err == nil || math.IsInf(n, 1)
-}
-
-func durationOf(n float64, unit time.Duration) time.Duration {
-	if n >= float64(math.MaxInt64/unit) {
-		return math.MaxInt64
+	if d, err := time.ParseDuration(text + unit); err == nil {
+		return d, true
 	}
-	whole, part := math.Modf(n)
-	return time.Duration(whole)*unit + time.Duration(math.Round(part*float64(unit)))
+	return math.MaxInt64, true
 }
 
-func parseDate(text string) (time.Time, bool) {
-	if text == "" || len(text) > longestDate {
+func dateIn(h http.Header, key string) (time.Time, bool) {
+	if len(h[key]) == 0 { // An error would cost allocations.
 		return time.Time{}, false
 	}
-	date, err := http.ParseTime(text)
+	date, err := http.ParseTime(h[key][0])
 	return date, err == nil
 }

@@ -3,6 +3,7 @@ package seawallhttp
 import (
 	"context"
 	"encoding/binary"
+	"hash/maphash"
 	"net/http"
 	"net/url"
 
@@ -18,7 +19,7 @@ import (
 // it only if the whole URL is the same.
 func Idempotent(req *http.Request) *http.Request {
 	m := marksOf(req)
-	m.AtMostOnce, m.idempotent = false, targetOf(req)
+	m.AtMostOnce, m.Idempotent = false, targetOf(req)
 	return m.on(req)
 }
 
@@ -26,7 +27,7 @@ func Idempotent(req *http.Request) *http.Request {
 // handled it, whatever its method and headers.
 func AtMostOnce(req *http.Request) *http.Request {
 	m := marksOf(req)
-	m.AtMostOnce, m.idempotent = true, ""
+	m.AtMostOnce, m.Idempotent = true, 0
 	return m.on(req)
 }
 
@@ -42,13 +43,8 @@ func WithTimeout(req *http.Request, cfg timeout.Config) *http.Request {
 // path value, which outlasts WithContext and cannot come from the network, and in
 // the context, which outlasts code that builds the request anew.
 type marks struct {
-	fixedMarks
-	idempotent string // The target that is, if any.
-}
-
-// fixedMarks are those that package binary can encode.
-type fixedMarks struct {
-	AtMostOnce bool
+	AtMostOnce bool   // The fields are exported for package binary.
+	Idempotent uint64 // The target that is, or zero.
 	Timeout    timeout.Config
 }
 
@@ -63,37 +59,34 @@ type inheritedMarks struct {
 }
 
 func (m *marks) on(req *http.Request) *http.Request {
-	encoded, _ := binary.Append(nil, binary.BigEndian, m.fixedMarks) // It fails only for a type of no fixed size.
+	encoded, _ := binary.Append(nil, binary.BigEndian, m) // It fails only for a type of no fixed size.
 	// Only Clone copies the path values. The rest stays shared, since a body fills in Trailer as it is read.
 	marked := req.Clone(context.WithValue(req.Context(), marksKey{}, inheritedMarks{*m, req.URL}))
 	marked.URL, marked.Header, marked.Trailer = req.URL, req.Header, req.Trailer
-	marked.SetPathValue(marksName, string(encoded)+m.idempotent)
+	marked.SetPathValue(marksName, string(encoded))
 	return marked
 }
 
 func marksOf(req *http.Request) marks {
 	for hop := req; hop != nil; hop = redirectedFrom(hop) {
 		if encoded := hop.PathValue(marksName); encoded != "" {
-			var fixed fixedMarks
-			n, _ := binary.Decode([]byte(encoded), binary.BigEndian, &fixed)
-			return marks{fixed, encoded[n:]}
+			var m marks
+			_, _ = binary.Decode([]byte(encoded), binary.BigEndian, &m)
+			return m
 		}
 	}
 	inherited, _ := req.Context().Value(marksKey{}).(inheritedMarks)
 	// Any request may get this context, and many APIs name the operation in the query.
-	if inherited.idempotent != "" && (req.URL == nil || req.URL.String() != inherited.url.String()) {
-		inherited.idempotent = ""
+	if inherited.Idempotent != 0 && (req.URL == nil || req.URL.String() != inherited.url.String()) {
+		inherited.Idempotent = 0
 	}
 	return inherited.marks
 }
 
-func targetOf(req *http.Request) string {
+// targetOf is a hash of req's method and path.
+func targetOf(req *http.Request) uint64 {
 	if req.URL == nil {
-		return ""
+		return 0
 	}
-	return req.Method + " " + req.URL.Path
-}
-
-func (m *marks) vouchFor(req *http.Request) bool {
-	return m.idempotent != "" && m.idempotent == targetOf(req)
+	return maphash.Comparable(seed, [...]string{req.Method, req.URL.Path})
 }

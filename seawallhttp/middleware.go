@@ -91,9 +91,9 @@ type visit struct {
 func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	terms := server.Terms{Timeout: timeoutIn(r.Header), LongBody: hasBody(r) && (r.ContentLength < 0 || r.ContentLength > server.ShortBody)}
 	terms.Route = g.routeOf(r)
-	var ahead io.Reader
+	var body io.Reader = r.Body
 	if r.ProtoMajor == 1 && hasBody(r) && !terms.LongBody && steps.Of(g.pipeline) != nil && steps.Of(g.pipeline).HasLongQueue() {
-		ahead = readAhead(r)
+		body = readAhead(r)
 	}
 	// Middleware further out may have set this, to encode all that we write.
 	encoding := w.Header()["Content-Encoding"]
@@ -103,7 +103,7 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		v.Start(a, &terms, nil)
 		defer v.End()
 		if v.Err() == nil {
-			v.handle(g.next, w, r, ahead)
+			v.handle(g.next, w, r, body)
 		}
 		return v.failure()
 	})
@@ -112,11 +112,11 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (v *visit) handle(next http.Handler, w http.ResponseWriter, original *http.Request, ahead io.Reader) {
+func (v *visit) handle(next http.Handler, w http.ResponseWriter, original *http.Request, body io.Reader) {
 	v.writer = writer{w, v}
 	v.req = *original.WithContext(&v.Request)
 	if hasBody(original) {
-		v.req.Body = watchBody(original, ahead, &v.Request)
+		v.req.Body = watchBody(original, body, &v.Request)
 	}
 	returned := false
 	defer func() {
@@ -162,15 +162,10 @@ func (v *visit) failure() (err error) {
 	case isServerFault(v.status), v.status == http.StatusTooManyRequests:
 		err = &ResponseError{v.status}
 	}
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
-	case v.status == http.StatusGatewayTimeout:
-		return v.Failure(err, server.TimedOut)
-	case v.status == http.StatusTooManyRequests:
-		return v.Failure(err, server.TooManyRequests)
 	}
-	return v.Failure(err, server.Failed)
+	return v.Failure(err, server.Status{TimedOut: v.status == http.StatusGatewayTimeout, TooManyRequests: v.status == http.StatusTooManyRequests})
 }
 
 // respond notes that the handler is about to send its status.

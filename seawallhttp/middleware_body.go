@@ -10,16 +10,14 @@ import (
 	"github.com/seawall-go/seawall/internal/top/server"
 )
 
-func hasBody(r *http.Request) bool {
-	return r.ContentLength != 0 && r.Body != nil && r.Body != http.NoBody
-}
+func hasBody(r *http.Request) bool { return r.ContentLength != 0 && sendsBody(r) }
 
 // readAhead reads a short body before its request waits in a queue. Until then,
 // net/http does not notice an HTTP/1 caller hang up. It returns what takes the
-// body's place, or nil.
+// body's place.
 func readAhead(r *http.Request) io.Reader {
 	if first(r.Header, "Expect") != "" { // The caller sends nothing until the handler asks.
-		return nil
+		return r.Body
 	}
 	var start bytes.Buffer
 	// Middleware further out may have put a longer body in its place.
@@ -35,12 +33,9 @@ func (b endedBody) Read([]byte) (int, error) { return 0, b.err }
 
 var limitedBody = reflect.TypeOf(http.MaxBytesReader(nil, nil, 0))
 
-// watchBody returns the body for r's handler. ahead is what readAhead returned.
-func watchBody(r *http.Request, ahead io.Reader, request *server.Request) io.ReadCloser {
-	body := &requestBody{r.Body, ahead, request, r.ContentLength}
-	if ahead == nil {
-		body.source = r.Body
-	}
+// watchBody returns the body for r's handler, which reads from source.
+func watchBody(r *http.Request, source io.Reader, request *server.Request) io.ReadCloser {
+	body := &requestBody{r.Body, source, request, r.ContentLength}
 	// ParseForm lifts its own limit of 10 MB only for a body of this type.
 	if reflect.TypeOf(r.Body) == limitedBody {
 		return http.MaxBytesReader(nil, body, math.MaxInt64)

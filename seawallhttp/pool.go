@@ -40,8 +40,7 @@ type PoolConfig struct {
 // concurrent use.
 type Pool struct {
 	name     string
-	key      func(*http.Request) string
-	registry *seawall.Registry
+	cfg      PoolConfig
 	updating sync.Mutex
 
 	mu   sync.Mutex
@@ -61,10 +60,10 @@ func NewPool(name string, each seawall.Config, cfg PoolConfig) (*Pool, error) {
 	if err = errors.Join(err, problems.Err()); err != nil {
 		return nil, err
 	}
-	p := &Pool{name: name, key: cfg.Key, registry: cfg.Registry, each: each}
-	if p.key == nil {
-		p.key = func(req *http.Request) string { return strings.ToLower(req.URL.Host) }
+	if cfg.Key == nil {
+		cfg.Key = func(req *http.Request) string { return strings.ToLower(req.URL.Host) }
 	}
+	p := &Pool{name: name, cfg: cfg, each: each}
 	p.kept, err = simplelru.NewLRU(cmp.Or(cfg.MaxPipelines, defaultMaxPipelines), p.unregister)
 	return p, err
 }
@@ -80,10 +79,10 @@ func checked(name string, cfg seawall.Config) (seawall.Config, error) {
 
 // For returns the Pipeline for req's key, and makes it if need be.
 func (p *Pool) For(req *http.Request) *seawall.Pipeline {
-	if p.key == nil {
+	if p.cfg.Key == nil {
 		panic(check.NotMade("Pool", "seawallhttp.NewPool"))
 	}
-	key := p.key(req)
+	key := p.cfg.Key(req)
 	key = key[:min(len(key), longestKey)]
 
 	p.mu.Lock()
@@ -94,8 +93,8 @@ func (p *Pool) For(req *http.Request) *seawall.Pipeline {
 	}
 	pipeline, _ = seawall.New(p.name+"/"+strings.ToValidUTF8(key, "?"), p.each) // Both were checked.
 	p.kept.Add(strings.Clone(key), pipeline)
-	if p.registry != nil {
-		_ = p.registry.Add(pipeline) // Unlisted, it guards its requests all the same.
+	if p.cfg.Registry != nil {
+		_ = p.cfg.Registry.Add(pipeline) // Unlisted, it guards its requests all the same.
 	}
 	return pipeline
 }
@@ -120,10 +119,10 @@ func (p *Pool) Update(each seawall.Config) error {
 }
 
 func (p *Pool) unregister(_ string, pipeline *seawall.Pipeline) {
-	if p.registry == nil {
+	if p.cfg.Registry == nil {
 		return
 	}
-	if listed, _ := p.registry.Get(pipeline.Name()); listed == pipeline {
-		p.registry.Remove(pipeline.Name())
+	if listed, _ := p.cfg.Registry.Get(pipeline.Name()); listed == pipeline {
+		p.cfg.Registry.Remove(pipeline.Name())
 	}
 }

@@ -3,7 +3,6 @@ package seawallhttp
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
@@ -21,52 +20,41 @@ type limit struct {
 	length  time.Duration
 }
 
-// A timeoutError says which limit passed, so that the reader knows what to raise.
-type timeoutError struct {
-	doing string
-	limit
-	err error
+// exceeded gives err a text that names l, so that the reader knows what to raise.
+func (l limit) exceeded(doing string, err error) error {
+	return &rewordedError{fmt.Sprintf("%s: Transport.%s of %v exceeded", doing, l.setting, l.length), err}
 }
-
-func (e *timeoutError) Error() string {
-	return fmt.Sprintf("%s: Transport.%s of %v exceeded", e.doing, e.setting, e.length)
-}
-func (e *timeoutError) Unwrap() error   { return e.err }
-func (e *timeoutError) Timeout() bool   { return true }
-func (e *timeoutError) Temporary() bool { return true }
 
 // progress follows an attempt through its phases, to time each, to learn
 // whether the request can have left, and to keep net/http from resending it without end.
 type progress struct {
 	trace                             httptrace.ClientTrace
 	attempt                           *seawall.Attempt
+	asked, connected, stopped         atomic.Bool
 	newConns                          atomic.Int32
 	reused, wroteHeaders, writeFailed atomic.Bool // Of the last connection.
 	unanswered, resent                atomic.Bool // A copy is out with no response; another followed it.
-	firstBody                         watchedBody // Spares the usual write an allocation.
+	firstBody                         loan        // Spares the usual write an allocation.
 
-	mu                        sync.Mutex
-	timer                     *time.Timer
-	conn                      net.Conn // The last that it got.
-	asked, connected, stopped bool
+	mu    sync.Mutex
+	timer *time.Timer
 }
 
 // watch sets only the hooks that c needs, since each costs an allocation.
 func (p *progress) watch(ctx context.Context, req *http.Request, c *call, a *seawall.Attempt) context.Context {
 	t := c.transport
-	watchesWrites := c.once && req.GetBody != nil
+	watchesWrites := c.safety == atMostOnce && req.GetBody != nil
 	_, keyed := idempotencyKey(req)
-	watchesResends := keyed && !c.once
+	watchesResends := keyed && c.safety != atMostOnce
 	p.attempt = a
-	if c.once || !onlyReads(c.req) || t.ConnectTimeout > 0 {
+	if c.safety == atMostOnce || !onlyReads(c.req) || t.ConnectTimeout > 0 {
 		p.trace.GetConn = func(string) {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.asked = true
+			p.asked.Store(true)
 			p.enter("connecting", limit{"ConnectTimeout", t.ConnectTimeout})
 		}
 	}
 	p.trace.GotConn = func(got httptrace.GotConnInfo) {
+		p.connected.Store(true)
 		p.reused.Store(got.Reused)
 		if !got.Reused && p.newConns.Add(1) > 1+mostReplays {
 			a.Cancel(errReplayLoop)
@@ -74,9 +62,6 @@ func (p *progress) watch(ctx context.Context, req *http.Request, c *call, a *sea
 		if watchesResends && p.unanswered.Swap(true) {
 			p.resent.Store(true)
 		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.conn, p.connected = got.Conn, true
 		p.enter("sending the request", limit{"SendTimeout", t.SendTimeout})
 	}
 	if watchesResends { // A base may make requests of its own, but those are answered.
@@ -89,35 +74,29 @@ func (p *progress) watch(ctx context.Context, req *http.Request, c *call, a *sea
 	if watchesWrites || t.SendTimeout > 0 || t.FirstByteTimeout > 0 {
 		p.trace.WroteRequest = func(wrote httptrace.WroteRequestInfo) {
 			p.writeFailed.Store(wrote.Err != nil)
-			p.mu.Lock()
-			defer p.mu.Unlock()
 			p.enter("waiting for the response", limit{"FirstByteTimeout", t.FirstByteTimeout})
 		}
 	}
 	return httptrace.WithClientTrace(ctx, &p.trace)
 }
 
-// enter ends the last phase's timeout and starts the next one's. It needs mu.
+// enter ends the last phase's timeout and starts the next one's.
 func (p *progress) enter(phase string, l limit) {
-	p.stopTimer()
-	if l.length > 0 && !p.stopped { // A server may answer before the request is all written.
-		p.timer = time.AfterFunc(l.length, func() { p.attempt.Cancel(&timeoutError{phase, l, timeout.ErrExceeded}) })
-	}
-}
-
-// stop returns the last connection, and whether the request provably never left.
-// A dial error is no proof, since net/http may have dialled to replay a request that
-// it had sent; nor is silence, since the base may not trace at all.
-func (p *progress) stop() (_ net.Conn, unsent bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.stopped = true
-	p.stopTimer()
-	return p.conn, p.asked && !p.connected
-}
-
-func (p *progress) stopTimer() {
 	if p.timer != nil {
 		p.timer.Stop()
 	}
+	if l.length > 0 && !p.stopped.Load() { // A server may answer before the request is all written.
+		p.timer = time.AfterFunc(l.length, func() { p.attempt.Cancel(l.exceeded(phase, timeout.ErrExceeded)) })
+	}
+}
+
+// stop reports whether the request provably never left. A dial error is no proof,
+// since net/http may have dialled to replay a request that it had sent; nor is
+// silence, since the base may not trace at all.
+func (p *progress) stop() (unsent bool) {
+	p.stopped.Store(true)
+	p.enter("", limit{})
+	return p.asked.Load() && !p.connected.Load()
 }

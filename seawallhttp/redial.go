@@ -2,18 +2,13 @@ package seawallhttp
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"hash/maphash"
-	"net"
-	"net/http"
 	"net/netip"
 	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/policy"
-	"github.com/seawall-go/seawall/timeout"
 )
 
 // net/http keeps a connection that brings nothing but errors, and an HTTP/2 one
@@ -36,14 +31,14 @@ type redialer struct {
 }
 
 type hostState struct {
-	answers atomic.Uint32 // Over HTTP/2.
+	answers atomic.Uint32
 	due     atomic.Bool
 }
 
-var hostSeed = maphash.MakeSeed()
+var seed = maphash.MakeSeed()
 
 func (r *redialer) stateOf(host string) *hostState {
-	return &r.hosts[maphash.String(hostSeed, host)%uint64(len(r.hosts))]
+	return &r.hosts[maphash.String(seed, host)%uint64(len(r.hosts))]
 }
 
 // closeIfDue runs just before x is sent.
@@ -76,7 +71,7 @@ func (x *exchange) mayFindBetterServer(err error) bool {
 }
 
 // metSilence reports whether x timed out, and no other request to its host got an
-// answer over HTTP/2 in the meantime.
+// answer in the meantime.
 func (x *exchange) metSilence(caller context.Context, err error) bool {
 	if x.host.answers.Load() != x.answersBefore {
 		return false
@@ -84,13 +79,5 @@ func (x *exchange) metSilence(caller context.Context, err error) bool {
 	if deadline, ok := caller.Deadline(); ok && time.Until(deadline) <= 0 {
 		return x.allowed >= shortestSilence
 	}
-	return caller.Err() == nil && (isTimeout(err) || errors.Is(context.Cause(x.req.Context()), timeout.ErrExceeded))
-}
-
-func (t *Transport) isHTTP2(conn net.Conn) bool {
-	if secure, ok := conn.(*tls.Conn); ok {
-		return secure.ConnectionState().NegotiatedProtocol == "h2"
-	}
-	base, known := t.baseOrDefault().(*http.Transport)
-	return conn != nil && known && base.Protocols != nil && base.Protocols.UnencryptedHTTP2() && !base.Protocols.HTTP1()
+	return caller.Err() == nil && isTimeout(err)
 }

@@ -18,7 +18,7 @@ func redirectedFrom(req *http.Request) *http.Request {
 // that must not be sent twice.
 func followsWrite(req *http.Request) bool {
 	for req = redirectedFrom(req); req != nil; req = redirectedFrom(req) {
-		if marks, body := marksOf(req), uploadOf(req); !marks.mayResend(req) || !body.canRewind() {
+		if safetyOf(req, marksOf(req)) == atMostOnce {
 			return true
 		}
 	}
@@ -46,10 +46,11 @@ func leftItsHost(req *http.Request) bool {
 // sharesCredentials is net/http's rule, the same host or a subdomain, except that
 // it refuses another port and the loss of TLS too.
 func sharesCredentials(from, to *url.URL) bool {
-	if portOf(from) != portOf(to) || from.Scheme == "https" && to.Scheme != "https" {
-		return false
-	}
-	domain, host := strings.ToLower(from.Hostname()), strings.ToLower(to.Hostname())
+	return isInDomain(to, from.Hostname()) && portOf(from) == portOf(to) && (from.Scheme != "https" || to.Scheme == "https")
+}
+
+func isInDomain(u *url.URL, domain string) bool {
+	domain, host := strings.ToLower(strings.TrimPrefix(domain, ".")), strings.ToLower(u.Hostname())
 	isAddress := strings.ContainsAny(host, ":%") // The zone of an IPv6 address can be any text.
 	return host == domain || !isAddress && strings.HasSuffix(host, "."+domain)
 }
@@ -60,13 +61,4 @@ func portOf(u *url.URL) string {
 		return port
 	}
 	return ""
-}
-
-// withoutEffect returns a copy of req through which req cannot be changed or read.
-func withoutEffect(req *http.Request) *http.Request {
-	spare := req.Clone(req.Context())
-	if spare.Body != nil {
-		spare.Body = http.NoBody
-	}
-	return spare
 }

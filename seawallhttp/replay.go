@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"go/version"
 	"io"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,6 +32,10 @@ var (
 	errReplayLoop   = fmt.Errorf("%w, on one new connection after another", errReplay)
 )
 
+// resendsAfterReset is whether net/http resends a request after PROTOCOL_ERROR.
+// A version that cannot be read counts as an old one.
+var resendsAfterReset = version.Compare(runtime.Version(), "go1.27") < 0
+
 // One attempt resends its request at most this often. Left alone, net/http answers
 // each PROTOCOL_ERROR with a new connection, thousands of times a second.
 const mostReplays = 3
@@ -38,10 +44,10 @@ const mostReplays = 3
 func (t *Transport) sendOnce(req *http.Request, p *progress) (*http.Response, error) {
 	_, keyed := idempotencyKey(req)
 	overHTTP2 := resendsAfterReset && t.mayUseHTTP2(req)
-	switch empty := req.Body == nil || req.Body == http.NoBody; {
+	switch {
 	case !keyed && !onlyReads(req) && !overHTTP2:
 		return t.send(req)
-	case !empty:
+	case sendsBody(req):
 		return t.sendWithoutGetBody(req, p)
 	case onlyReads(req): // Only a body with no GetBody keeps net/http from resending a read.
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(http.NoBody), nil }
@@ -77,8 +83,8 @@ func (t *Transport) sendWithoutGetBody(req *http.Request, p *progress) (*http.Re
 	if getBody == nil {
 		return t.send(req)
 	}
-	for replays, body := 0, &p.firstBody; ; body = new(watchedBody) {
-		body.ReadCloser = req.Body
+	for replays, body := 0, &p.firstBody; ; body = new(loan) {
+		body.body, body.kept = req.Body, true
 		req.Body, req.GetBody = body, nil
 		resp, err := t.send(req)
 		switch {
@@ -98,20 +104,9 @@ func (t *Transport) sendWithoutGetBody(req *http.Request, p *progress) (*http.Re
 	}
 }
 
-// A watchedBody knows whether it was read. net/http flushes a request's headers
-// before it reads a body of a type that it does not know.
-type watchedBody struct {
-	io.ReadCloser
-	read atomic.Bool
-}
-
-func (w *watchedBody) Read(p []byte) (int, error) {
-	w.read.Store(true)
-	return w.ReadCloser.Read(p)
-}
-
 // foundConnBroken reports whether an idle connection broke before it had taken the headers of req.
-func (p *progress) foundConnBroken(req *http.Request, body *watchedBody) bool {
+// net/http flushes those before it reads a body of a type that it does not know.
+func (p *progress) foundConnBroken(req *http.Request, body *loan) bool {
 	waits := first(req.Header, "Expect") != "" // Then the headers can be out, and the body unread.
 	return p.reused.Load() && !body.read.Load() && (!p.wroteHeaders.Load() || p.writeFailed.Load() && !waits)
 }

@@ -10,20 +10,7 @@ import (
 	"strings"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/replica"
 )
-
-// replicasFor returns the set that serves req's host, if there is one.
-func (t *Transport) replicasFor(req *http.Request) (_ *replica.Set[string], found bool) {
-	if len(t.Replicas) == 0 {
-		return nil, false
-	}
-	set, found := t.Replicas[req.URL.Host]
-	if !found {
-		set, found = t.Replicas[strings.ToLower(req.URL.Host)]
-	}
-	return set, found
-}
 
 // attempt is for a request that goes where its URL says.
 func (c *call) attempt(ctx context.Context, a *seawall.Attempt) (*exchange, error) {
@@ -38,8 +25,7 @@ func (c *call) attemptOn(ctx context.Context, member string, a *seawall.Attempt)
 		if _, isPlain := c.transport.baseOrDefault().(*http.Transport); isPlain {
 			return nil, c.badMember("is an address; make the transport with NewTransport(seawallhttp.ByAddress(base), p)")
 		}
-		to := destination{service.Host, strings.ToLower(service.Hostname()), member}
-		x, err := c.attemptAt(context.WithValue(ctx, destinationKey{}, to), nil, a)
+		x, err := c.attemptAt(context.WithValue(ctx, destinationKey{}, destination{service.Host, member}), nil, a)
 		if x != nil {
 			relocate(x.resp, service, &url.URL{Scheme: service.Scheme, Host: member}, service)
 		}
@@ -79,7 +65,10 @@ func rebase(req *http.Request, base *url.URL) {
 		req.Host = ""
 	}
 	u.Scheme, u.Host = base.Scheme, base.Host
-	if prefix := strings.TrimSuffix(base.Path, "/"); prefix != "" && !hasWholePath(req) {
+	if redirect := verdictOn(req.Response); redirect != nil && redirect.leavesBase {
+		return // Its path is whole.
+	}
+	if prefix := strings.TrimSuffix(base.Path, "/"); prefix != "" {
 		u.Path, u.RawPath = prefix+u.Path, strings.TrimSuffix(base.EscapedPath(), "/")+u.EscapedPath()
 	}
 }
@@ -147,10 +136,6 @@ func rescopeCookies(header http.Header, base, service *url.URL) {
 	}
 }
 
-func isInDomain(u *url.URL, domain string) bool {
-	return strings.HasSuffix(strings.ToLower("."+u.Hostname()), strings.ToLower("."+strings.TrimPrefix(domain, ".")))
-}
-
 // cutPathPrefix takes escaped paths. It cuts whole segments, however they are spelled.
 func cutPathPrefix(path, prefix string) (rest string, found bool) {
 	segments := strings.Split(path, "/")
@@ -160,17 +145,4 @@ func cutPathPrefix(path, prefix string) (rest string, found bool) {
 		return path, false
 	}
 	return path[len(head):], true
-}
-
-// wholeLocationKey holds, in the request of a response, a Location that must get no prefix.
-type wholeLocationKey struct{}
-
-func withWholeLocation(req *http.Request, resp *http.Response) *http.Request {
-	return req.WithContext(context.WithValue(req.Context(), wholeLocationKey{}, first(resp.Header, "Location")))
-}
-
-// hasWholePath reports whether a member redirected a client to req, outside its base URL.
-func hasWholePath(req *http.Request) bool {
-	from := redirectedFrom(req)
-	return from != nil && from.Context().Value(wholeLocationKey{}) == first(req.Response.Header, "Location")
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -33,7 +34,7 @@ type byAddress struct {
 }
 
 // A destination is the member for an attempt's requests to host.
-type destination struct{ host, name, address string }
+type destination struct{ host, address string }
 
 type destinationKey struct{}
 
@@ -44,7 +45,7 @@ func (b *byAddress) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	sent, u := *req, *req.URL
 	sent.URL, sent.Host, u.Host = &u, cmp.Or(req.Host, u.Host), to.address
-	return b.baseFor(to.name).RoundTrip(&sent)
+	return b.baseFor(strings.ToLower(req.URL.Hostname())).RoundTrip(&sent)
 }
 
 func (b *byAddress) hasProxy(req *http.Request) bool {

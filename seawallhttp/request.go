@@ -2,33 +2,33 @@ package seawallhttp
 
 import "net/http"
 
-func (m *marks) mayResend(req *http.Request) bool {
-	if m.AtMostOnce {
-		return false
-	}
-	if m.isIdempotent(req) {
-		return true
-	}
+// A safety is how freely a request may be sent more than once.
+type safety uint8
+
+const (
+	atMostOnce safety = iota
+	// A key makes only our own resends safe. Another provider never saw it, and a
+	// function that is run again may make a new one.
+	safeWithKey
+	// A write that is safe to repeat may not be safe to race: the second copy gets
+	// a quick 404 or 409, which would win.
+	safeToRepeat
+	safeToRace
+)
+
+func safetyOf(req *http.Request, m marks) safety {
+	switch key, keyed := idempotencyKey(req); {
+	case m.AtMostOnce || !canRewind(req):
+		return atMostOnce
+	case onlyReads(req), m.Idempotent != 0 && m.Idempotent == targetOf(req):
+		return safeToRace
 	// A key with no values is net/http's way to say idempotent and send nothing.
-	// One whose value is empty is a mistake, and protects nothing.
-	key, ok := idempotencyKey(req)
-	return ok && (len(key) == 0 || key[0] != "")
-}
-
-func (m *marks) isIdempotent(req *http.Request) bool {
-	return onlyReads(req) || req.Method == http.MethodPut || req.Method == http.MethodDelete || m.vouchFor(req)
-}
-
-// reliesOnKey reports whether only a key that the server gets makes req safe to resend.
-func (m *marks) reliesOnKey(req *http.Request) bool {
-	key, _ := idempotencyKey(req)
-	return len(key) > 0 && !m.isIdempotent(req)
-}
-
-// A write that is safe to repeat may not be safe to race: the second copy gets
-// a quick 404 or 409, which would win.
-func (m *marks) mayHedge(req *http.Request) bool {
-	return (onlyReads(req) || m.vouchFor(req)) && first(req.Header, "Upgrade") == ""
+	case req.Method == http.MethodPut, req.Method == http.MethodDelete, keyed && len(key) == 0:
+		return safeToRepeat
+	case keyed && key[0] != "": // An empty one is a mistake, and protects nothing.
+		return safeWithKey
+	}
+	return atMostOnce
 }
 
 func onlyReads(req *http.Request) bool {

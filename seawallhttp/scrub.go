@@ -22,23 +22,24 @@ const (
 	badScheme      = "unsupported protocol scheme "
 )
 
-// A scrubbedError is an error whose text has lost what may be secret.
-type scrubbedError struct {
+// A rewordedError has the chain of an error, and another text.
+type rewordedError struct {
 	text string
 	err  error
 }
 
-func (e *scrubbedError) Error() string { return e.text }
-func (e *scrubbedError) Unwrap() error { return e.err }
+func (e *rewordedError) Error() string { return e.text }
+func (e *rewordedError) Unwrap() error { return e.err }
 
-// Timeout is for [os.IsTimeout], which does not unwrap.
-func (e *scrubbedError) Timeout() bool { return isTimeout(e.err) }
+// Timeout and Temporary are for callers that do not unwrap, such as [os.IsTimeout].
+func (e *rewordedError) Timeout() bool   { return isTimeout(e.err) }
+func (e *rewordedError) Temporary() bool { return e.Timeout() }
 
 // scrub returns err, with a text that holds no query, password or body, and no
 // value of the header that was sent.
 func scrub(err error, sent http.Header) error {
 	if text := safeText(err, sent); text != err.Error() {
-		return &scrubbedError{text, err}
+		return &rewordedError{text, err}
 	}
 	return err
 }
@@ -47,7 +48,11 @@ func scrub(err error, sent http.Header) error {
 func safeText(err error, sent http.Header) string {
 	switch e := err.(type) {
 	case *url.Error:
-		return e.Op + " " + safeURL(e.URL) + ": " + safeText(e.Err, sent)
+		where := hidden
+		if u, err := url.Parse(e.URL); err == nil {
+			where = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+		}
+		return e.Op + " " + where + ": " + safeText(e.Err, sent)
 	case *seawall.Error: // From a Transport, so clean already.
 		return e.Error()
 	}
@@ -63,12 +68,4 @@ func safeText(err error, sent http.Header) string {
 		}
 	}
 	return secrets.ReplaceAllLiteralString(text, hidden)
-}
-
-func safeURL(text string) string {
-	u, err := url.Parse(text)
-	if err != nil {
-		return hidden
-	}
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }

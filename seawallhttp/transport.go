@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/seawall-go/seawall"
@@ -108,17 +109,18 @@ var errNoURL = policy.Ignore(errors.New("seawallhttp: the request has no URL; ma
 // it returns that and a nil error, whatever the status; see [Check]. A refusal, a
 // failure with no response, or [ErrOutcomeUnknown] is a [*seawall.Error].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	c := call{transport: t, req: req, upload: uploadOf(req)}
-	defer c.upload.closeIfUnused()
+	c := call{transport: t, req: req}
+	defer func() {
+		if !c.bodyTaken && sendsBody(c.req) {
+			c.req.Body.Close()
+		}
+	}()
 	if req.URL == nil {
 		return nil, errNoURL
 	}
 	marks := marksOf(req)
-	c.once = !marks.mayResend(req) || !c.upload.canRewind()
-
-	// A key makes only our own resends safe. Another provider never saw it, and a
-	// function that is run again may make a new one.
-	keyed := !c.once && marks.reliesOnKey(req)
+	c.safety, c.timeout = safetyOf(req, marks), marks.Timeout
+	keyed := c.safety == safeWithKey
 	var write sent.Write
 	if keyed {
 		var err error
@@ -126,7 +128,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, policy.Ignore(err)
 		}
 	}
-	x, err := c.run(&marks)
+	x, err := c.run()
 	switch failed, _ := errors.AsType[*seawall.Error](err); {
 	case failed == nil:
 	case keyed && !failed.MaybeSent:
@@ -138,34 +140,34 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 
-	var resp *http.Response
-	if err == nil {
-		resp = c.deliverDownload(x)
-	}
-	if resp == nil {
+	resp := x.resp
+	if err != nil || !c.startDownload(x) {
 		resp = x.deliver(req.Context())
 	}
-	if x.leavesBase {
-		req = withWholeLocation(req, resp)
-	}
 	attempts := int(c.attempts.Load())
-	if resp.Request = req; err != nil || resp.StatusCode >= http.StatusBadRequest || attempts > 1 {
-		resp.Request = req.WithContext(&verdict{req.Context(), resp, err, attempts})
+	if resp.Request = req; err != nil || resp.StatusCode >= http.StatusBadRequest || attempts > 1 || x.leavesBase {
+		resp.Request = req.WithContext(&verdict{req.Context(), resp, err, attempts, x.leavesBase})
 	}
 	return resp, nil
 }
 
 // run makes the attempts. An error may come with the response that failed last.
-func (c *call) run(marks *marks) (x *exchange, err error) {
+func (c *call) run() (x *exchange, err error) {
 	t, ctx := c.transport, c.req.Context()
-	opts := [...]seawall.CallOption{seawall.Discard((*exchange).discard), seawall.WithTimeout(marks.Timeout), seawall.Route(c.req.URL.Path), {}}
-	if c.once {
+	opts := [...]seawall.CallOption{seawall.Discard((*exchange).discard), seawall.WithTimeout(c.timeout), seawall.Route(c.req.URL.Path), {}}
+	if c.safety == atMostOnce {
 		opts[len(opts)-1] = seawall.AtMostOnce()
 	}
-	p := t.pipelineFor(c.req)
-	set, hasSet := t.replicasFor(c.req)
+	p := t.pipeline
+	if t.Route != nil {
+		p = cmp.Or(t.Route(c.req), p)
+	}
+	set, hasSet := t.Replicas[c.req.URL.Host]
+	if !hasSet && len(t.Replicas) > 0 {
+		set, hasSet = t.Replicas[strings.ToLower(c.req.URL.Host)]
+	}
 	switch {
-	case t.Hedge && !c.once && marks.mayHedge(c.req):
+	case t.Hedge && c.safety == safeToRace && first(c.req.Header, "Upgrade") == "":
 		hedged := c.detached()
 		if hasSet {
 			x, _, err = seawall.HoldHedgedOn(ctx, p, set, hedged.attemptOn, opts[:]...)
@@ -188,16 +190,4 @@ func (t *Transport) CloseIdleConnections() {
 	}
 }
 
-func (t *Transport) baseOrDefault() http.RoundTripper {
-	if t.base == nil {
-		return http.DefaultTransport
-	}
-	return t.base
-}
-
-func (t *Transport) pipelineFor(req *http.Request) *seawall.Pipeline {
-	if t.Route == nil {
-		return t.pipeline
-	}
-	return cmp.Or(t.Route(req), t.pipeline)
-}
+func (t *Transport) baseOrDefault() http.RoundTripper { return cmp.Or(t.base, http.DefaultTransport) }

@@ -24,7 +24,7 @@ const waitForFirstCopy = time.Second
 // unknownOutcome returns the error that takes the place of x's failed response,
 // or nil if that response is the real answer.
 func (c *call) unknownOutcome(x *exchange) error {
-	if c.once || onlyReads(c.req) {
+	if c.safety == atMostOnce || onlyReads(c.req) {
 		return nil
 	}
 	_, keyed := idempotencyKey(&x.req)

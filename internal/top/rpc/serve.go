@@ -46,7 +46,7 @@ func (s *Settings) Serve(ctx context.Context, terms server.Terms, hasResponded f
 		_, sent = s.ForCaller(err)
 	}
 	if result.Outcome == policy.Refused {
-		shed = pushback(result.RetryAfter)
+		shed = Pushback(result.RetryAfter)
 	}
 	return shed, sent
 }
@@ -67,14 +67,9 @@ func (s *Settings) judge(r *server.Request, err error, status Status) (policy.Re
 		err = policy.Shed(err)
 	}
 	err = &attemptError{err: [1]error{s.classified(err, status)}, status: status}
-	result, kind := policy.Judge(context.Background(), err), server.Failed
-	switch {
-	case result.Outcome == policy.Denied:
+	result := policy.Judge(context.Background(), err)
+	if result.Outcome == policy.Denied {
 		return result, err
-	case status.Code == DeadlineExceeded:
-		kind = server.TimedOut
-	case status.Code == ResourceExhausted:
-		kind = server.TooManyRequests
 	}
-	return result, r.Failure(err, kind)
+	return result, r.Failure(err, server.Status{TimedOut: status.Code == DeadlineExceeded, TooManyRequests: status.Code == ResourceExhausted})
 }

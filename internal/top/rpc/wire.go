@@ -42,13 +42,20 @@ func withTrailer(err error, status Status, l Leg) error {
 	return marked
 }
 
-// pushback goes with the shed mark, for clients that know only gRPC's own retries:
+// Pushback goes with the shed mark, for clients that know only gRPC's own retries:
 // they wait if the refusal says for how long, and otherwise do not retry.
-func pushback(wait time.Duration) string {
+func Pushback(wait time.Duration) string {
 	if wait <= 0 {
 		return NoRetry
 	}
-	return strconv.FormatInt(int64((wait-1)/time.Millisecond)+1, 10) // Rounded up, so that nobody comes back too early.
+	return RoundUp(wait, time.Millisecond)
+}
+
+// RoundUp writes d in whole units, and at least one, so that the other side
+// neither comes back too early nor gives up before its caller.
+func RoundUp(d, unit time.Duration) string {
+	const tenDigits = 9_999_999_999
+	return strconv.FormatInt(min(int64((max(d, 1)-1)/unit)+1, tenDigits), 10)
 }
 
 // ShortestTimeout reads timeouts in milliseconds. Zero, in them and from it, is no limit.

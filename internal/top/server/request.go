@@ -202,21 +202,17 @@ func later(deadline time.Time, by time.Duration) time.Time {
 }
 
 // A Status is what a failed response says, in words that HTTP and gRPC share.
-type Status uint8
-
-// The statuses.
-const (
-	Failed          Status = iota
-	TimedOut               // 504, or DeadlineExceeded.
-	TooManyRequests        // 429, or ResourceExhausted.
-)
+type Status struct {
+	TimedOut        bool // 504, or DeadlineExceeded.
+	TooManyRequests bool // 429, or ResourceExhausted.
+}
 
 // Failure returns the error to give to the Pipeline for a handler that failed with err.
 func (r *Request) Failure(err error, status Status) error {
 	switch deadline := r.callersDeadline(true); {
-	case !deadline.IsZero() && (status == TimedOut || hasPassed(deadline)):
+	case !deadline.IsZero() && (status.TimedOut || hasPassed(deadline)):
 		return callerLeftError{policy.NoRetry(err)}
-	case r.upload.Faulty(), status == TooManyRequests && !policy.IsShed(err):
+	case r.upload.Faulty(), status.TooManyRequests && !policy.IsShed(err):
 		err = policy.Ignore(err)
 	}
 	return policy.NoRetry(err)
