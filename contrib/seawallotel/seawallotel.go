@@ -17,25 +17,19 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/top/metrics"
 	"github.com/seawall-go/seawall/policy"
 )
 
 const scopeName = "github.com/seawall-go/seawall/contrib/seawallotel"
 
-const (
-	pipelineKey   = attribute.Key("seawall.pipeline.name")
-	outcomeKey    = attribute.Key("seawall.outcome")
-	reasonKey     = attribute.Key("seawall.refusal.reason")
-	stateKey      = attribute.Key("seawall.breaker.state")
-	percentileKey = attribute.Key("seawall.percentile")
-	attemptKey    = attribute.Key("seawall.attempt.number")
-	delayKey      = attribute.Key("seawall.delay")
-	ageKey        = attribute.Key("seawall.fallback.age")
-
-	bulkheadStateKey  = attribute.Key("seawall.bulkhead.state")
-	bulkheadReasonKey = attribute.Key("seawall.bulkhead.reason")
-	memberKey         = attribute.Key("seawall.replica.member.name")
-	memberStateKey    = attribute.Key("seawall.replica.state")
+var (
+	pipelineKey = attribute.Key(metrics.Pipeline.OpenTelemetry)
+	outcomeKey  = attribute.Key(metrics.Outcome.OpenTelemetry)
+	reasonKey   = attribute.Key(metrics.Refusal.OpenTelemetry)
+	attemptKey  = attribute.Key("seawall.attempt.number")
+	delayKey    = attribute.Key("seawall.delay")
+	ageKey      = attribute.Key("seawall.fallback.age")
 )
 
 var errNilRegistry = errors.New("seawallotel: the Registry is nil; pass the one that holds your Pipelines")

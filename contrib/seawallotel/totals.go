@@ -1,10 +1,8 @@
 package seawallotel
 
 import (
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
-
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/top/metrics"
 )
 
 // totals keeps the counters of one name rising. A name can pass to a new Pipeline
@@ -16,12 +14,12 @@ type totals struct {
 }
 
 type stream struct {
-	counter *metric.Int64Observable // A pointer, since an instrument need not be comparable.
-	label   attribute.KeyValue      // Zero if it has none but the name.
+	metric *metrics.Metric
+	label  string // Empty if it has none but the name.
 }
 
 // A total is the counts of a name's earlier Pipelines, and of its present one.
-type total struct{ earlier, present int64 }
+type total struct{ earlier, present float64 }
 
 // passTo makes p the present Pipeline.
 func (t totals) passTo(p *seawall.Pipeline) totals {
@@ -37,12 +35,12 @@ func (t totals) passTo(p *seawall.Pipeline) totals {
 }
 
 // with returns the stream's total, given the present Pipeline's count.
-func (t totals) with(s stream, present uint64) int64 {
+func (t totals) with(s stream, present float64) float64 {
 	earlier := t.streams[s].earlier
 	if present > 0 {
-		t.streams[s] = total{earlier, int64(present)}
+		t.streams[s] = total{earlier, present}
 	}
-	return earlier + int64(present)
+	return earlier + present
 }
 
 // restart is for a stream that is left out of a collection. The SDK forgets it, so
