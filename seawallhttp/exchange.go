@@ -66,9 +66,6 @@ var errNoResponse = policy.NoRetry(errors.New("seawallhttp: the base RoundTrippe
 func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt) (*exchange, error) {
 	c.attempts.Add(1)
 	t, x := c.transport, new(exchange)
-	if t.Prepare == nil {
-		ctx = x.progress.watch(ctx, c.req, c, a)
-	}
 	x.req = *c.req.WithContext(ctx)
 	req := &x.req
 	x.url = *req.URL // Many a base changes these two, though it should not.
@@ -85,10 +82,10 @@ func (c *call) attemptAt(ctx context.Context, base *url.URL, a *seawall.Attempt)
 		if err := t.prepare(req, c.req); err != nil {
 			return nil, c.settle(loan, c.unsent(scrub(classifyError(err), req.Header)), true)
 		}
-		// Only now, so that a token which Prepare fetches is not taken for the request.
-		x.req = *req.WithContext(x.progress.watch(req.Context(), req, c, a))
 	}
-	x.feedBody(a)
+	// Only now, so that a token which Prepare fetches is not taken for the request.
+	x.req = *req.WithContext(x.progress.watch(req, c, a))
+	x.feedBody()
 
 	t.redialer.closeIfDue(x)
 	if c.safety == atMostOnce {
@@ -161,15 +158,12 @@ func (c *call) headerFor(x *exchange, a *seawall.Attempt) http.Header {
 	// A timeout that a proxy copied was meant for the proxy. Sent on, it would let
 	// any client make the dependency give up early, and so seem to fail.
 	delete(header, envoyTimeoutHeader)
-	deadline, ok := a.Deadline()
-	if ok {
-		x.allowed = time.Until(deadline)
-	}
-	if ok && !c.transport.OmitTimeoutHeader {
-		x.timeout[0] = rpc.RoundUp(x.allowed, time.Millisecond)
-		header[TimeoutHeader] = x.timeout[:]
-	} else {
-		delete(header, TimeoutHeader)
+	delete(header, TimeoutHeader)
+	if deadline, ok := a.Deadline(); ok {
+		if x.allowed = time.Until(deadline); !c.transport.OmitTimeoutHeader {
+			x.timeout[0] = rpc.RoundUp(x.allowed, time.Millisecond)
+			header[TimeoutHeader] = x.timeout[:]
+		}
 	}
 	return header
 }

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/top/server"
 	"github.com/seawall-go/seawall/policy"
 )
 
@@ -16,13 +15,12 @@ const uploadStep = 32 << 10
 // connection has taken the last step, so each read restarts the timeouts.
 type feed struct {
 	io.ReadCloser
-	attempt *seawall.Attempt
-	source  *server.Upload
-	closed  atomic.Bool
+	x      *exchange
+	closed atomic.Bool
 }
 
 // feedBody times the reads of x's body, and of any copy that net/http asks for.
-func (x *exchange) feedBody(a *seawall.Attempt) {
+func (x *exchange) feedBody() {
 	req := &x.req
 	if !sendsBody(req) {
 		return
@@ -31,28 +29,28 @@ func (x *exchange) feedBody(a *seawall.Attempt) {
 		x.getSmallBody = req.GetBody
 		return
 	}
-	req.Body = &feed{ReadCloser: req.Body, attempt: a, source: &x.source}
+	req.Body = &feed{ReadCloser: req.Body, x: x}
 	if getBody := req.GetBody; getBody != nil {
 		req.GetBody = func() (io.ReadCloser, error) {
 			body, err := getBody()
 			if err != nil {
 				return nil, err
 			}
-			return &feed{ReadCloser: body, attempt: a, source: &x.source}, nil
+			return &feed{ReadCloser: body, x: x}, nil
 		}
 	}
 }
 
 func (f *feed) Read(p []byte) (int, error) {
-	start := f.source.BeginRead()
+	start := f.x.source.BeginRead()
 	n, err := f.ReadCloser.Read(p[:min(len(p), uploadStep)]) // HTTP/2 would take up to 512 KiB.
 	if f.closed.Load() {                                     // Close can interrupt a read, whose error then says nothing of the source.
-		f.source.EndRead(start, nil)
+		f.x.source.EndRead(start, nil)
 	} else {
-		f.source.EndRead(start, err)
+		f.x.source.EndRead(start, err)
 	}
 	if n > 0 || err == io.EOF {
-		f.attempt.Progress()
+		f.x.progress.attempt.Progress()
 	}
 	return n, err
 }

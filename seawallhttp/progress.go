@@ -41,7 +41,7 @@ type progress struct {
 }
 
 // watch sets only the hooks that c needs, since each costs an allocation.
-func (p *progress) watch(ctx context.Context, req *http.Request, c *call, a *seawall.Attempt) context.Context {
+func (p *progress) watch(req *http.Request, c *call, a *seawall.Attempt) context.Context {
 	t := c.transport
 	watchesWrites := c.safety == atMostOnce && req.GetBody != nil
 	_, keyed := idempotencyKey(req)
@@ -77,7 +77,7 @@ func (p *progress) watch(ctx context.Context, req *http.Request, c *call, a *sea
 			p.enter("waiting for the response", limit{"FirstByteTimeout", t.FirstByteTimeout})
 		}
 	}
-	return httptrace.WithClientTrace(ctx, &p.trace)
+	return httptrace.WithClientTrace(req.Context(), &p.trace)
 }
 
 // enter ends the last phase's timeout and starts the next one's.

@@ -3,6 +3,7 @@ package seawallhttp
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -29,18 +30,11 @@ func followsWrite(req *http.Request) bool {
 // that the caller asked for. A redirect back does not undo that, since the other
 // host chose its path.
 func leftItsHost(req *http.Request) bool {
-	origin := req
-	for origin.Response != nil {
-		if origin = redirectedFrom(origin); origin == nil {
-			return true
-		}
+	var hops []*url.URL
+	for ; req != nil && req.Response != nil; req = redirectedFrom(req) {
+		hops = append(hops, req.URL)
 	}
-	for hop := req; hop != origin; hop = redirectedFrom(hop) {
-		if !sharesCredentials(origin.URL, hop.URL) {
-			return true
-		}
-	}
-	return false
+	return req == nil || slices.ContainsFunc(hops, func(hop *url.URL) bool { return !sharesCredentials(req.URL, hop) })
 }
 
 // sharesCredentials is net/http's rule, the same host or a subdomain, except that

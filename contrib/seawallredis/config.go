@@ -2,14 +2,12 @@ package seawallredis
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net/url"
 	"strings"
 	"time"
 
-	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/internal/base/check"
 )
 
 const (
@@ -38,20 +36,17 @@ type Config struct {
 }
 
 func (c Config) validate() error {
-	var problems []error
-	add := func(field, format string, args ...any) {
-		problems = append(problems, &policy.ConfigError{Field: field, Problem: fmt.Sprintf(format, args...)})
-	}
+	var problems check.Problems
 	if strings.ContainsAny(c.Prefix, "{}") {
-		add("Prefix", "is %q; remove the braces, which a Cluster reads as the choice of a slot", c.Prefix)
+		problems.Add("Prefix", "is %q; remove the braces, which a Cluster reads as the choice of a slot", c.Prefix)
 	}
 	if c.Interval != 0 && (c.Interval < shortestInterval || c.Interval > longestInterval) {
-		add("Interval", "is %v; use %v to %v, or 0 for the default", c.Interval, shortestInterval, longestInterval)
+		problems.Add("Interval", "is %v; use %v to %v, or 0 for the default", c.Interval, shortestInterval, longestInterval)
 	}
 	if c.Instances < 0 {
-		add("Instances", "is %d; use the fleet's usual size, or 0 for the default", c.Instances)
+		problems.Add("Instances", "is %d; use the fleet's usual size, or 0 for the default", c.Instances)
 	}
-	return errors.Join(problems...)
+	return problems.Err()
 }
 
 func (c Config) withDefaults() Config {
