@@ -14,12 +14,14 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const (
-	// No go.mod names this version, so the release has to rewrite them.
-	version = "v0.999.0"
-	// firstVersion is the commit whose examples users have copied.
-	firstVersion = "ca9b79a3cf9760f607029fe9fe1fca3ddb5cc56c"
-)
+// No go.mod names this version, so the release has to rewrite them.
+const version = "v0.999.0"
+
+// released has the commits whose examples users have copied, and how many programs each has.
+var released = map[string]int{
+	"ca9b79a3cf9760f607029fe9fe1fca3ddb5cc56c": 21,
+	"a42d1934b0d4cbccf11083f281236125d31a3281": 27,
+}
 
 var (
 	firstProgram = regexp.MustCompile("(?s)```go\n(package main.*?)```.*?```text\n(.*?)```")
@@ -93,22 +95,26 @@ func TestEveryModuleInstallsFromARelease(t *testing.T) {
 	})
 }
 
-func TestExamplesOfTheFirstVersionBuildUnchanged(t *testing.T) {
-	if _, err := checkout.try(t, "git", "cat-file", "-e", firstVersion); err != nil {
-		t.Skipf("this checkout's history lacks commit %.7s; if it is shallow, run: git fetch --unshallow", firstVersion)
+func TestReleasedExamplesBuildUnchanged(t *testing.T) {
+	for commit, programs := range released {
+		t.Run(commit[:7], func(t *testing.T) {
+			if _, err := checkout.try(t, "git", "cat-file", "-e", commit); err != nil {
+				t.Skipf("this checkout's history lacks commit %.7s; if it is shallow, run: git fetch --unshallow", commit)
+			}
+			r := newRepository(t)
+			user := r.fromGit(t).newService(t)
+			for _, name := range strings.Fields(checkout.run(t, "git", "ls-tree", "-r", "--name-only", commit, "examples")) {
+				// Their go.mod files point into the checkout, and a test imports an internal package.
+				if base := path.Base(name); base != "go.mod" && base != "go.sum" && !strings.HasSuffix(base, "_test.go") {
+					user.write(t, name, checkout.run(t, "git", "show", commit+":"+name))
+				}
+			}
+			user.get(t, r.head(t), append(r.contrib, root)...)
+			user.run(t, "go", "get", "./...")
+			user.run(t, "go", "build", "./...")
+			assert.Len(t, strings.Fields(user.run(t, "go", "list", "./...")), programs, "programs")
+		})
 	}
-	r := newRepository(t)
-	user := r.fromGit(t).newService(t)
-	for _, name := range strings.Fields(checkout.run(t, "git", "ls-tree", "-r", "--name-only", firstVersion, "examples")) {
-		// Their go.mod files point into the checkout, and a test imports an internal package.
-		if base := path.Base(name); base != "go.mod" && base != "go.sum" && !strings.HasSuffix(base, "_test.go") {
-			user.write(t, name, checkout.run(t, "git", "show", firstVersion+":"+name))
-		}
-	}
-	user.get(t, r.head(t), append(r.contrib, root)...)
-	user.run(t, "go", "get", "./...")
-	user.run(t, "go", "build", "./...")
-	assert.Len(t, strings.Fields(user.run(t, "go", "list", "./...")), 21, "programs")
 }
 
 // A reader is a service that holds the README's program, and imports some adapters.
