@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seawall-go/seawall/internal/base/check"
+	"github.com/seawall-go/seawall/internal/base/grace"
 	"github.com/seawall-go/seawall/internal/base/stack"
 	"github.com/seawall-go/seawall/internal/rules/waiting"
 	"github.com/seawall-go/seawall/policy"
@@ -142,7 +143,7 @@ func (b *batchRun[T]) runAll(caller context.Context, items iter.Seq[T]) (panicke
 		_ = group.Wait()
 	}()
 
-	stopped, taken := stopOf(ctx).Err() != nil, 0
+	stopped, taken := grace.Stop(ctx).Err() != nil, 0
 	if !stopped {
 		for item := range items {
 			index := taken
@@ -161,14 +162,14 @@ func (b *batchRun[T]) runAll(caller context.Context, items iter.Seq[T]) (panicke
 				b.runOne(ctx, index, item)
 				return nil
 			})
-			if stopped = stopOf(ctx).Err() != nil; stopped {
+			if stopped = grace.Stop(ctx).Err() != nil; stopped {
 				break
 			}
 		}
 	}
 	panicked = group.Wait()
 	if stopped || b.result.Failed > 0 {
-		b.result.Stopped = check.Ended(stopOf(caller))
+		b.result.Stopped = check.Ended(grace.Stop(caller))
 	}
 	return panicked
 }
@@ -183,7 +184,7 @@ func (b *batchRun[T]) runOne(ctx context.Context, index int, item T) {
 	if b.Context != nil {
 		ctx = b.Context(ctx, item)
 	}
-	if stop := stopOf(ctx); stop.Err() != nil { // Then the call fails at once.
+	if stop := grace.Stop(ctx); stop.Err() != nil { // Then the call fails at once.
 		ctx = stop
 	}
 	err = b.pipeline.Run(waiting.OnHeldUp(ctx, started), func(ctx context.Context) error {

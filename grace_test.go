@@ -13,6 +13,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/fake"
 	"github.com/seawall-go/seawall/policy"
+	"github.com/seawall-go/seawall/retry"
 )
 
 var errShutdown = errors.New("terminated")
@@ -79,6 +80,21 @@ func TestAShutdownEndsEveryWaitAtOnce(t *testing.T) {
 		require.ErrorIs(t, err, fake.ErrDown)
 		assert.Equal(t, time.Minute, time.Since(start))
 	})
+}
+
+func TestAShutdownEndsTheBackoffOfPackageRetry(t *testing.T) {
+	for name, run := range map[string]func(context.Context, retry.Config, func(context.Context) error) error{"Run": retry.Run, "Forever": retry.Forever} {
+		for takes, ends := range map[time.Duration]time.Duration{ms: time.Second, 3 * time.Second: 3 * time.Second} {
+			inVirtualTime(t, name, func(t *testing.T, _ context.Context) {
+				start, busy := time.Now(), fake.Script(fake.After(takes, policy.RetryAfter(fake.ErrDown, 5*time.Second)))
+				err := run(stoppedAfter(t, time.Second, time.Minute), retry.Config{}, busy.Call)
+				require.ErrorIs(t, err, errShutdown)
+				require.ErrorIs(t, err, fake.ErrDown)
+				assert.Equal(t, ends, time.Since(start))
+				assert.Equal(t, 1, busy.Runs())
+			})
+		}
+	}
 }
 
 func TestAnAttemptHasTheGraceAndNoMore(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/seawall-go/seawall/internal/base/check"
 	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/internal/base/deadline"
+	"github.com/seawall-go/seawall/internal/base/grace"
 	"github.com/seawall-go/seawall/internal/rules/waiting"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
@@ -46,7 +47,7 @@ func (p *Pipeline) startWaiters() { p.waiters.queue.Start(&p.counters.attempts[p
 
 // isWaiting is false inside the function of a waiting call, which holds a turn already.
 func (p *Pipeline) isWaiting(ctx context.Context) bool {
-	return policy.IsWaiting(ctx) && !p.waiters.queue.IsInside(ctx) && stopOf(ctx).Err() == nil
+	return policy.IsWaiting(ctx) && !p.waiters.queue.IsInside(ctx) && grace.Stop(ctx).Err() == nil
 }
 
 // A waiter is what a waiting call keeps between its attempts.
@@ -63,7 +64,7 @@ func (c *call) loopWaiting(ctx context.Context, a *attempt, execute, discard fun
 	all := &c.pipeline.waiters
 	all.n.Add(1)
 	defer all.n.Add(-1)
-	until, cancel := untilStopped(ctx)
+	until, cancel := grace.Until(ctx)
 	defer cancel()
 	w := waiter{Call: all.queue.NewCall(c.now)}
 	defer w.Leave()
@@ -240,7 +241,7 @@ func (p *Pipeline) Ready(ctx context.Context) error {
 	defer all.n.Add(-1)
 
 	var refusal error
-	for poll := time.Millisecond; stopOf(ctx).Err() == nil; poll = min(2*poll, waiting.MaxPoll) {
+	for poll := time.Millisecond; grace.Stop(ctx).Err() == nil; poll = min(2*poll, waiting.MaxPoll) {
 		c, a := call{plan: p.plan.Load(), waits: true}, attempt{}
 		now := c.deadlines.Start(ctx, deadline.Limits{})
 		switch {
@@ -258,7 +259,7 @@ func (p *Pipeline) Ready(ctx context.Context) error {
 		}
 		clock.Sleep(ctx, poll/2+rand.N(poll/2))
 	}
-	ended := check.Ended(stopOf(ctx))
+	ended := check.Ended(grace.Stop(ctx))
 	if refusal != nil {
 		ended = fmt.Errorf("%w while waiting: %w", ended, refusal)
 	}

@@ -10,13 +10,12 @@ import (
 	"github.com/seawall-go/seawall/internal/base/check"
 	"github.com/seawall-go/seawall/internal/base/clock"
 	"github.com/seawall-go/seawall/internal/base/events"
+	"github.com/seawall-go/seawall/internal/base/grace"
 	"github.com/seawall-go/seawall/internal/base/jitter"
 	"github.com/seawall-go/seawall/internal/base/sent"
 	"github.com/seawall-go/seawall/internal/steps"
 	"github.com/seawall-go/seawall/policy"
 )
-
-var errWrote = errors.New("a write may have taken effect, so there is no retry")
 
 // Run calls fn until it succeeds, fails in a way that another attempt cannot help,
 // or runs out of attempts or time. Calls share nothing, so cfg.Budget has no effect.
@@ -112,7 +111,7 @@ func repeat(
 		case result.Outcome == policy.Denied:
 			return stopped(attempts, nil, err)
 		case result.Retryable() && scope.MayHaveWritten():
-			return stopped(attempts, errWrote, policy.NoRetry(err))
+			return stopped(attempts, steps.ErrMaybeSent, policy.NoRetry(err))
 		case !result.Retryable():
 			reason, last := check.Parting(ctx, earlier, err)
 			return stopped(attempts, reason, last)
@@ -123,10 +122,18 @@ func repeat(
 			return stopped(attempts, reason, err)
 		}
 		events.Notify(ctx, observer, policy.Event{Kind: policy.EventRetry, Attempt: attempts, Outcome: result.Outcome, Delay: wait, Err: err})
-		if !clock.Sleep(ctx, wait) {
-			return stopped(attempts, check.Ended(ctx), err)
+		if ended := backOff(ctx, wait); ended != nil {
+			return stopped(attempts, ended, err)
 		}
 	}
+}
+
+// backOff waits, or returns why it may not: ctx has ended, or a shutdown has begun.
+func backOff(ctx context.Context, wait time.Duration) error {
+	until, cancel := grace.Until(ctx)
+	defer cancel()
+	clock.Sleep(until, wait)
+	return check.Ended(grace.Stop(ctx))
 }
 
 func stopped(attempts int, reason, last error) error {

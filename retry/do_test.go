@@ -76,7 +76,7 @@ func TestAFunctionThatMayHaveWrittenIsNotRepeated(t *testing.T) {
 				}
 				return policy.Unsent(fake.ErrDown) // A later step.
 			})
-			require.ErrorContains(t, err, "a write may have taken effect", name)
+			require.ErrorIs(t, err, seawall.ErrMaybeSent, name)
 			assert.Equal(t, 2, charge.Runs(), "%s repeats only the write that was not sent", name)
 			result := policy.Judge(t.Context(), err)
 			assert.False(t, result.Retryable() || result.Unsent, name)
