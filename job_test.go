@@ -53,7 +53,7 @@ func plainWorkers(n int) crew {
 
 var (
 	byEach = crew{"Each", 50, func(ctx context.Context, p *seawall.Pipeline, j job, do itemFunc) {
-		_ = seawall.Each(ctx, p, numbers(j.items), do, seawall.Batch[int]{})
+		_ = seawall.Each(ctx, p, numbers(j.items), do, seawall.Batch[int]{Options: j.options})
 	}}
 	byEachAndClient = crew{"Each around a client", 50, func(ctx context.Context, client *seawall.Pipeline, j job, do itemFunc) {
 		empty, _ := seawall.New("batch", seawall.Config{})
@@ -71,6 +71,8 @@ type job struct {
 	items      int
 	isBad      func(item int) bool // Nil is none.
 	failsAfter time.Duration
+	// isInvalid items get a Permanent answer, even while the dependency is down. Nil is none.
+	isInvalid func(item int) bool
 	// isDown is asked as an attempt starts and as it ends. Nil is never.
 	isDown    func(since time.Duration) bool
 	hangs     bool              // While it is down.
@@ -112,6 +114,7 @@ func seeded(t *testing.T, cfg seawall.Config) (p *seawall.Pipeline) {
 
 func (j job) run(t *testing.T, c crew) (r jobResult) {
 	isBad := func(item int) bool { return j.isBad != nil && j.isBad(item) }
+	isInvalid := func(item int) bool { return j.isInvalid != nil && j.isInvalid(item) }
 	synctest.Test(t, func(t *testing.T) {
 		cfg, serve, failure, start := seawall.Defaults(), serveItem, fake.ErrDown, time.Now()
 		cfg.Retry.Patience = j.patience
@@ -125,6 +128,8 @@ func (j job) run(t *testing.T, c crew) (r jobResult) {
 		var succeeded, attempts atomic.Int64
 		c.work(policy.WithWaiting(t.Context()), seeded(t, cfg), j, func(ctx context.Context, item int) error {
 			switch attempts.Add(1); {
+			case isInvalid(item):
+				return fake.After(ms, policy.Permanent(fake.ErrDown))(ctx)
 			case isDown():
 			case isBad(item):
 				return fake.After(j.failsAfter, failure)(ctx)
@@ -145,7 +150,7 @@ func (j job) run(t *testing.T, c crew) (r jobResult) {
 		r = jobResult{time.Since(start), -int(succeeded.Load()), int(attempts.Load())}
 	})
 	for item := range j.items {
-		if !isBad(item) {
+		if !isBad(item) && !isInvalid(item) {
 			r.lost++
 		}
 	}

@@ -102,6 +102,7 @@ func (c *call) admitWaiting(ctx, until context.Context, w *waiter, a *attempt) e
 	}()
 	for {
 		w.MaxAttempts, w.Patience = c.maxAttempts, cmp.Or(valueOf(c.given.Retry).Patience, defaultPatience)
+		w.Kind = waiting.Kind{RunsOnce: c.atMostOnce || !c.retries || c.maxAttempts == 1, Key: key}
 		ahead := w.Wait(until, last)
 		if *a = (attempt{claim: claim{plan: c.plan, ctx: ctx}}); last.Err == nil {
 			last = ahead
@@ -118,11 +119,12 @@ func (c *call) admitWaiting(ctx, until context.Context, w *waiter, a *attempt) e
 			return a.err
 		}
 		last = waiting.Refusal{By: a.refusal, Err: a.err}
-		if errors.Is(a.err, ErrDisabled) || errors.Is(a.err, breaker.ErrOpen) {
-			queue.Restart()
-		}
 		poll := min(max(w.Patience/400, time.Millisecond), waiting.MaxPoll)
 		lasts := policy.Judge(ctx, a.err).RetryAfter
+		if errors.Is(a.err, ErrDisabled) || errors.Is(a.err, breaker.ErrOpen) {
+			queue.Restart()
+			lasts = 0 // It may end sooner.
+		}
 		switch {
 		case errors.Is(a.err, steps.ErrKeyLimited): // One tenant's limit must not hold up the others.
 			if w.Leave(); leaveLine == nil {
@@ -134,9 +136,7 @@ func (c *call) admitWaiting(ctx, until context.Context, w *waiter, a *attempt) e
 			last.Lasts = min(cmp.Or(lasts, poll), poll)
 		default: // Nor must a refusal of one route, or of one call.
 			w.Leave()
-			if waiting.HeldUp(ctx); errors.Is(a.err, breaker.ErrOpen) {
-				lasts = 0 // It may close sooner.
-			}
+			waiting.HeldUp(ctx)
 			clock.Sleep(until, lasts+time.Millisecond+rand.N(min(poll*time.Duration(c.pipeline.waiters.count()), time.Second)))
 		}
 	}
@@ -191,7 +191,7 @@ func (c *call) executeOnTurn(w *waiter, a *attempt, execute func()) {
 	if result.Latency = clock.Latency(a.start); a.deadline.At != clock.Never {
 		result.Timeout = a.deadline.At.Sub(a.start)
 	}
-	isFree := result.Unsent || result.RetryAfter > 0 || a.err != nil && steps.IsUnavailable(a.err)
+	isFree := result.Unsent || result.RetryAfter > 0 || result.Unavailable
 	if result.Outcome == policy.Refused { // Further down, so it is worth a retry.
 		result.Outcome, isFree = policy.Failed, true
 	}
@@ -247,9 +247,8 @@ func (p *Pipeline) Ready(ctx context.Context) error {
 		switch {
 		case c.askBehindOthers(ctx, &a):
 			a.abandon(policy.Refused, nil)
-			isPaused, hasFresh := all.queue.Paused()
 			at := all.readyAt.Load()
-			if !isPaused && c.breakersAreClosed() || !hasFresh && int64(now) >= at && all.readyAt.CompareAndSwap(at, int64(now.Add(time.Second))) {
+			if !all.queue.IsPaused() && c.breakersAreClosed() || int64(now) >= at && all.readyAt.CompareAndSwap(at, int64(now.Add(time.Second))) {
 				return nil
 			}
 		case mayPass(&a):

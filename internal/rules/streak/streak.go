@@ -25,15 +25,25 @@ type Streak struct {
 	NewestSuccess clock.Instant
 
 	seen, belowHalf float64
+	weight          float64 // The part of Usual that comes from real calls.
 }
 
 // Usual returns the share of calls that fail while others succeed.
 func (s *Streak) Usual() float64 { return 0.5 - s.belowHalf }
 
+// Observed is Usual without the assumed calls, so it starts at zero.
+func (s *Streak) Observed() float64 {
+	if s.weight == 0 {
+		return 0
+	}
+	return max(0.5-s.belowHalf/s.weight, 0)
+}
+
 // learn takes in so many calls, of which that share failed.
 func (s *Streak) learn(calls, share float64) {
 	s.seen = min(s.seen+calls, memory-assumed)
 	s.belowHalf += (s.Usual() - share) * calls / (s.seen + assumed)
+	s.weight += (1 - s.weight) * calls / (s.seen + assumed)
 }
 
 // Succeed takes in a success, and reports whether that leaves no streak. A late

@@ -13,18 +13,25 @@ import (
 type Call struct {
 	Patience    time.Duration
 	MaxAttempts int
+	Kind        Kind
 
 	queue *Queue
 	list  *list.List
-	place *list.Element // Nil unless it is in its list.
+	place *list.Element // Its latest, which may have been removed.
 	turn  chan struct{}
 
-	began, firstStart, start              clock.Instant // Of the call, its first attempt and its latest turn.
-	passedAt                              clock.Instant // When it first failed after a later call had succeeded.
-	turns, runs, counted, succeededBefore int
+	began, firstStart, start clock.Instant // Of the call, its first attempt and its latest turn.
+	passedAt                 clock.Instant // When it first failed after a later call had succeeded.
+	runs, counted            int
 
-	hasTurn, isProbe, asks, wasFree bool
-	needsRoom                       bool // It has failed twice, so it must not meet a full server again.
+	hasTurn, isProbe, asks, wasFree, hadRoom bool
+	needsRoom                                bool // It has failed twice, so it must not meet a full server again.
+}
+
+// A Kind groups the calls that are likely to be lost if one of them was.
+type Kind struct {
+	RunsOnce bool   // It may not be resent.
+	Key      string // Its tenant, if the caller named one.
 }
 
 // A Refusal is a gate's no.
@@ -35,52 +42,39 @@ type Refusal struct {
 }
 
 // NewCall returns a Call that has not joined q yet.
-func (q *Queue) NewCall(now clock.Instant) *Call { return &Call{queue: q, list: &q.fresh, began: now} }
+func (q *Queue) NewCall(now clock.Instant) *Call {
+	return &Call{queue: q, list: &q.fresh, place: new(list.Element), began: now}
+}
 
 // Wait returns when the call has a turn, or until ends. Done or Leave must follow. A call
 // that still has a turn has met r, as any call would, and stays first. Wait returns the
 // Refusal that held up the queue, if any.
 func (c *Call) Wait(until context.Context, r Refusal) (ahead Refusal) {
-	q, isPaused, hasTurn := c.queue, false, false
+	q, isPaused := c.queue, false
 	q.change(func(now clock.Instant) {
-		switch isPaused, ahead = q.isPaused(), q.refusal; {
-		case c.hasTurn:
+		isPaused, ahead, c.turn = q.isPaused(), q.refusal, make(chan struct{})
+		if c.place = c.list.PushBack(c); c.hasTurn {
 			q.wasRefused, q.refusal, q.askAt = true, r, now.Add(r.Lasts)
 			c.endTurn()
-			c.turn, c.place = make(chan struct{}), c.list.PushFront(c)
-		case c.turns > 0 || q.length() > 0 || q.wasRefused || isPaused || now < q.holdUntil || q.running >= int(q.window.size):
-			c.turn, c.place = make(chan struct{}), c.list.PushBack(c)
-		default:
-			c.startTurn(now)
-			hasTurn = true
+			c.list.MoveToFront(c.place)
 		}
 	})
 	if isPaused {
 		HeldUp(until)
 	}
-	if !hasTurn {
-		select {
-		case <-c.turn:
-		case <-until.Done():
-			q.change(func(clock.Instant) { ahead = q.refusal })
-		}
+	select {
+	case <-c.turn:
+	case <-until.Done():
+		q.change(func(clock.Instant) { ahead = q.refusal })
 	}
 	return ahead
 }
 
-func (c *Call) leaveList() {
-	if c.place != nil {
-		c.list.Remove(c.place)
-		c.place = nil
-		close(c.turn)
-	}
-}
-
 func (c *Call) startTurn(now clock.Instant) {
 	q := c.queue
-	c.turns, c.start, c.succeededBefore = c.turns+1, now, q.succeeded
+	c.start, c.hadRoom = now, q.room > 0
 	c.hasTurn, c.isProbe, c.asks = true, q.isPaused(), q.wasRefused
-	q.running, q.slotIsFree, q.lastWasFree = q.running+1, false, c.wasFree
+	q.running, q.room, q.lastWasFree = q.running+1, max(q.room-1, 0), c.wasFree
 	q.stallAt = now.Add(max(time.Second, 2*time.Duration(q.window.baseline)))
 	if c.asks {
 		q.asker = c
@@ -91,7 +85,8 @@ func (c *Call) startTurn(now clock.Instant) {
 	if c.needsRoom { // Or another could take its room.
 		q.holdUntil = now.Add(time.Millisecond)
 	}
-	c.leaveList()
+	c.list.Remove(c.place)
+	close(c.turn)
 }
 
 func (c *Call) endTurn() {
@@ -111,20 +106,20 @@ func (c *Call) endTurn() {
 func (c *Call) Leave() {
 	c.queue.change(func(clock.Instant) {
 		c.endTurn()
-		c.leaveList()
+		c.list.Remove(c.place)
 	})
 }
 
 // Admitted returns the context for the attempt. If its function is held up in another
 // Pipeline's queue, that one paces it, and it gives up its turn here.
 func (c *Call) Admitted(ctx context.Context) context.Context {
-	q, turn := c.queue, c.turns
+	q, turn := c.queue, c.turn
 	if c.asks {
 		q.change(func(clock.Instant) { q.asker, q.refusal = nil, Refusal{} })
 	}
 	return OnHeldUp(context.WithValue(ctx, q, true), func() {
 		q.change(func(clock.Instant) {
-			if c.turns == turn {
+			if c.turn == turn {
 				c.endTurn()
 			}
 		})

@@ -3,13 +3,15 @@ package waiting
 import (
 	"context"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/seawall-go/seawall/internal/base/clock"
 )
 
 // A line holds the calls that wait for one key's rate limit. Only the first of them
 // asks, so that small costs cannot keep a large one refused.
 type line struct {
-	front   chan struct{} // A semaphore.
+	front   *semaphore.Weighted
 	calls   int
 	refusal Refusal
 }
@@ -20,7 +22,7 @@ func (q *Queue) Line(until context.Context, key string, r Refusal) (_ Refusal, l
 	var l *line
 	q.change(func(clock.Instant) {
 		if l = q.lines[key]; l == nil && r.Err != nil {
-			l = &line{front: make(chan struct{}, 1), refusal: r}
+			l = &line{front: semaphore.NewWeighted(1), refusal: r}
 			q.lines[key] = l
 		}
 		if l != nil {
@@ -31,12 +33,7 @@ func (q *Queue) Line(until context.Context, key string, r Refusal) (_ Refusal, l
 		return r, nil
 	}
 	HeldUp(until)
-	isFirst := false
-	select {
-	case l.front <- struct{}{}:
-		isFirst = true
-	case <-until.Done():
-	}
+	isFirst := l.front.Acquire(until, 1) == nil
 	return l.refusal, func() {
 		q.change(func(clock.Instant) {
 			if l.calls--; l.calls == 0 {
@@ -44,7 +41,7 @@ func (q *Queue) Line(until context.Context, key string, r Refusal) (_ Refusal, l
 			}
 		})
 		if isFirst {
-			<-l.front
+			l.front.Release(1)
 		}
 	}
 }

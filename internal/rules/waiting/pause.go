@@ -3,7 +3,6 @@ package waiting
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/base/clock"
@@ -15,7 +14,7 @@ import (
 const (
 	leastGap, mostGap = 50 * time.Millisecond, time.Second // Between probes.
 	chance            = 1e-3                               // A streak that is less likely than this is unusual.
-	streakFades       = 0.99                               // By this, for each call, in the streak's usual share.
+	enoughAnswers     = 16                                 // So many Permanent answers in a row end a pause. A few may come from a proxy.
 	// A call whose failures use no attempt ends once it has failed for this long while others succeed.
 	mostPassedFor = time.Hour
 )
@@ -25,24 +24,15 @@ var errNoPatience = fmt.Errorf("%w, and no call has succeeded within Retry.Patie
 // A pause lasts from an unusual streak of failures until a success.
 type pause struct {
 	since, probeAt, lossAt clock.Instant
-	successes              uint64 // The Queue's, when an attempt last ended.
+	successes              uint64                 // The Queue's, when an attempt last ended.
+	held                   map[Kind]clock.Instant // After a probe that cost its call, its Kind waits until then.
 }
-
-// noBadItems is a Streak that expects no failure, so that a new consumer loses nothing to an outage.
-var noBadItems = func() (s streak.Streak) {
-	for range 2000 {
-		s.Succeed(0)
-	}
-	return s
-}()
 
 func (q *Queue) isPaused() bool { return q.pause.since != 0 }
 
 // isUnusual reports whether bad items do not explain the streak.
 func (q *Queue) isUnusual() bool {
-	// The usual share starts at zero, so it is too low until many calls have run.
-	share := max(q.streak.Usual(), 0) / (1 - math.Pow(streakFades, float64(max(q.calls-q.streak.Calls, 1))))
-	return q.streak.Calls > 0 && (q.retriesWork || q.streak.Calls >= streak.Length(share, chance))
+	return q.streak.Calls > 0 && (q.retriesWork || q.streak.Calls >= streak.Length(q.streak.Observed(), chance))
 }
 
 // Done ends the turn of an attempt that ran. isFree says that a failure is not its
@@ -54,10 +44,8 @@ func (c *Call) Done(result policy.Result, isFree bool) (isCounted bool, stop err
 		hadTurn := c.hasTurn
 		c.endTurn()
 		q.askAt = 0 // It may have freed a slot of a bulkhead.
-		if c.list, c.runs, c.wasFree = &q.retries, c.runs+1, isFree; c.runs == 1 {
-			q.calls, c.firstStart = q.calls+1, c.start
-		}
-		if q.streak.NewestSuccess > c.firstStart {
+		c.list, c.runs, c.wasFree = &q.retries, c.runs+1, isFree
+		if c.firstStart = cmp.Or(c.firstStart, c.start); q.streak.NewestSuccess > c.firstStart {
 			c.passedAt = cmp.Or(c.passedAt, now)
 		}
 		if hadTurn && result.Outcome.IsSuccess() {
@@ -81,9 +69,14 @@ func (c *Call) Done(result policy.Result, isFree bool) (isCounted bool, stop err
 
 func (c *Call) succeeded(result policy.Result) {
 	q, isFirst := c.queue, c.runs == 1
-	q.succeeded++
-	q.slotIsFree, q.retriesWork = true, q.retriesWork || !isFirst
+	q.room, q.retriesWork = q.room+1, q.retriesWork || !isFirst
 	q.window.succeeded(result, q.running+1, q.length())
+	if result.Outcome != policy.Succeeded {
+		if c.isProbe {
+			q.answers++
+		}
+		return
+	}
 	if c.isProbe && !isFirst { // So the streak was an outage, and no sign of bad items.
 		q.streak.Clear()
 	}
@@ -97,13 +90,9 @@ func (c *Call) failed(result policy.Result, isFree bool, now clock.Instant) {
 	if !isFree && !c.isProbe {
 		q.retriesWork, c.needsRoom = q.retriesWork && !c.needsRoom, !timedOut && c.counted > 0
 	}
-	if q.slotIsFree = false; c.succeededBefore < q.succeeded {
-		q.window.served--
-	}
 	blamesDependency := q.retriesWork || isFree && (c.runs == 1 || c.passedAt == 0)
-	// A wait that is asked for may concern one tenant, and keeps its call away anyway.
-	if blamesDependency && !timedOut && (result.RetryAfter == 0 || result.NoRetry) {
-		q.window.shrink()
+	if blamesDependency && !timedOut && result.RetryAfter == 0 { // A wait that is asked for may concern one tenant.
+		q.window.failed(c.hadRoom)
 	}
 	// An outage cuts calls that later ones have just passed, so those say nothing.
 	passedBy := q.streak.NewestSuccess.Sub(c.start)
@@ -111,14 +100,17 @@ func (c *Call) failed(result policy.Result, isFree bool, now clock.Instant) {
 	if (c.runs == 1 || blamesDependency && !q.isPaused()) && !isJustPassed {
 		q.streak.Fail(c.start)
 	}
-	if q.failures++; !q.isPaused() && q.failures >= q.running && q.isUnusual() {
-		*p = pause{since: now, lossAt: now, probeAt: now.Add(leastGap)}
+	if q.failures, q.answers = q.failures+1, 0; !q.isPaused() && q.failures >= q.running && q.isUnusual() {
+		*p = pause{since: now, lossAt: now, probeAt: now.Add(leastGap), held: make(map[Kind]clock.Instant)}
 	}
 	if c.isProbe && q.isPaused() {
 		q.window.restart()
 		p.probeAt = now.Add(min(max(now.Sub(p.since)/2, leastGap), mostGap, c.Patience/10))
 		if !result.Retryable() { // This probe cost its call.
-			p.lossAt, p.probeAt = now, now.Add(c.Patience)
+			if result.RetryAfter == 0 { // Nothing says that it concerns one tenant.
+				c.Kind.Key = ""
+			}
+			p.lossAt, p.held[c.Kind] = now, now.Add(c.Patience)
 		}
 	}
 }

@@ -35,25 +35,23 @@ type Queue struct {
 	asker      *Call
 	askAt      clock.Instant
 
-	pause           pause
-	streak          streak.Streak
-	calls, failures int // Those that have run, and the failed attempts since the last streak ended.
-	succeeded       int // Attempts.
-	// slotIsFree says that no turn has come since a success. retriesWork says that a
-	// retry has succeeded since a call last failed for good, so good items fail too.
-	slotIsFree, retriesWork, lastWasFree bool
+	pause             pause
+	streak            streak.Streak
+	failures, answers int // Failed attempts in the streak, and probes in a row that got a Permanent answer or a conflict.
+	room              int // Slots that a success has freed, and no turn has taken. Even a full server has these.
+	// retriesWork says that a retry has succeeded since a call last failed for good, so good items fail too.
+	retriesWork, lastWasFree bool
 }
 
 // Start makes q ready. successes counts those of all calls.
 func (q *Queue) Start(successes *atomic.Uint64) {
-	q.successes, q.streak, q.lines = successes, noBadItems, make(map[string]*line)
-	q.window = window{size: firstSize, served: firstSize}
+	q.successes, q.lines, q.window.size = successes, make(map[string]*line), firstSize
 }
 
-// Paused reports whether calls wait for a probe to succeed, and whether one that has not yet run is among them.
-func (q *Queue) Paused() (isPaused, hasFresh bool) {
-	q.change(func(clock.Instant) { isPaused, hasFresh = q.isPaused(), q.fresh.Len() > 0 })
-	return isPaused, hasFresh
+// IsPaused reports whether calls wait for a probe to succeed.
+func (q *Queue) IsPaused() (isPaused bool) {
+	q.change(func(clock.Instant) { isPaused = q.isPaused() })
+	return isPaused
 }
 
 // Restart makes the calls return by degrees, after a stop.
@@ -66,29 +64,23 @@ func (q *Queue) change(f func(now clock.Instant)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now := clock.Now()
-	if q.isPaused() && q.running == 0 && q.successes.Load() != q.pause.successes {
+	if q.answers >= enoughAnswers || q.isPaused() && q.running == 0 && q.successes.Load() != q.pause.successes {
 		q.pause, q.failures = pause{}, 0
 		q.streak.Clear()
 	}
-	f(now)
+	if f(now); q.timer != nil {
+		q.timer.Stop()
+	}
 	for q.length() > 0 {
 		next, at := q.next(now)
-		if next != nil {
-			next.Value.(*Call).startTurn(now)
-			continue
+		if next == nil {
+			q.timer = time.AfterFunc(min(at.Sub(now), MaxPoll), func() { q.change(func(clock.Instant) {}) })
+			return
 		}
-		if q.timer == nil {
-			q.timer = time.AfterFunc(MaxPoll, func() { q.change(func(clock.Instant) {}) })
-		}
-		q.timer.Reset(min(at.Sub(now), MaxPoll))
-		return
+		next.Value.(*Call).startTurn(now)
 	}
-	if q.asker == nil {
+	if q.timer = nil; q.asker == nil {
 		q.wasRefused, q.refusal = false, Refusal{}
-	}
-	if q.timer != nil {
-		q.timer.Stop()
-		q.timer = nil
 	}
 }
 
@@ -101,21 +93,34 @@ func (q *Queue) next(now clock.Instant) (*list.Element, clock.Instant) {
 		return nil, clock.Never
 	case now < at:
 		return nil, at
-	case q.isPaused(): // The newest call is the least likely to share the fault of those before it.
-		return cmp.Or(q.fresh.Back(), retry), clock.Never
+	case q.isPaused():
+		return q.probe(now)
 	case now >= q.stallAt:
 		q.window.size = max(q.window.size, float64(q.running+1))
 		return cmp.Or(fresh, retry), clock.Never
 	case q.running >= int(q.window.size):
 		return nil, q.stallAt
-	case fresh != nil && q.lastWasFree && !q.slotIsFree: // Such retries have no end, so they take turns with new calls.
-	case retry != nil && (!retry.Value.(*Call).needsRoom || q.hasRoom()):
+	case fresh != nil && q.lastWasFree && q.room == 0: // Such retries have no end, so they take turns with new calls.
+	case retry != nil && (!retry.Value.(*Call).needsRoom || q.running == 0 || q.room > 0 && !q.isUnusual()):
 		return retry, clock.Never
 	}
 	return fresh, q.stallAt
 }
 
-// hasRoom reports whether even a full server would take another attempt now.
-func (q *Queue) hasRoom() bool {
-	return q.running == 0 || (q.slotIsFree || q.running < q.window.served) && !q.isUnusual()
+// probe prefers the newest call, which is the least likely to share the fault of those before it.
+func (q *Queue) probe(now clock.Instant) (*list.Element, clock.Instant) {
+	notHeld := func(e *list.Element, next func(*list.Element) *list.Element) *list.Element {
+		for ; e != nil; e = next(e) {
+			if kind := e.Value.(*Call).Kind; now >= max(q.pause.held[kind], q.pause.held[Kind{RunsOnce: kind.RunsOnce}]) {
+				break
+			}
+		}
+		return e
+	}
+	q.pause.probeAt = now.Add(leastGap) // If all are held, a long queue is not searched at every change.
+	fresh, retry := notHeld(q.fresh.Back(), (*list.Element).Prev), notHeld(q.retries.Front(), (*list.Element).Next)
+	if fresh == nil || retry != nil && q.answers > 0 { // After a Permanent answer, a call that has failed tells more.
+		return retry, q.pause.probeAt
+	}
+	return fresh, q.pause.probeAt
 }

@@ -18,13 +18,13 @@ type window struct {
 	size             float64
 	recent, baseline float64 // Mean latencies, now and with no queue.
 	samples          float64
-	served           int // The attempts that were running at the last success, less those that then failed.
+	byChance         int // Failures of attempts that had room, and that have excused no other yet.
 	slowFor          int // So many more successes grow the window slowly.
 }
 
 func (w *window) succeeded(result policy.Result, running, queued int) {
 	latency := float64(max(result.Latency, time.Millisecond)) // Less is mostly our own scheduling.
-	w.samples, w.served = min(w.samples+1, memory), running
+	w.samples = min(w.samples+1, memory)
 	w.recent += (latency - w.recent) / w.samples
 	if w.recent < w.baseline || w.samples <= memory/2 || w.size <= leastSize {
 		w.baseline = w.recent
@@ -41,10 +41,15 @@ func (w *window) succeeded(result policy.Result, running, queued int) {
 	w.size = min(w.size, float64(2*running+queued+firstSize)) // Slots that nobody uses are untested.
 }
 
-// shrink takes a slot beyond those that the dependency serves, which finds the
-// capacity of a server that rejects the rest.
-func (w *window) shrink() {
-	if int(w.size) > max(w.served, 1) {
+// failed takes a slot, which finds the capacity of a server that rejects the rest. An attempt
+// that had room failed by chance, so it stands for one that had none and failed by chance too.
+func (w *window) failed(hadRoom bool) {
+	switch {
+	case hadRoom:
+		w.byChance = min(w.byChance+1, memory)
+	case w.byChance > 0:
+		w.byChance--
+	case w.size >= 2:
 		w.size, w.slowFor = w.size-1, max(int(w.size), 2*firstSize)
 	}
 }
