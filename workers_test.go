@@ -212,7 +212,7 @@ func TestAnyMixOfWaitersLeavesThePipelineUsable(t *testing.T) {
 			assert.Zero(t, s.inFlight())
 
 			require.NoError(t, s.Update(seawall.Config{}))
-			server := newWorkerPool(100, always(10*ms))
+			server := newWorkerPool(100, always(ms)) // No slower than the mix, or latency could hold the window.
 			assert.Zero(t, workOff(20, 400, func(int) error { return s.run(waits, server.call) })())
 			assert.EqualValues(t, 20, server.peak)
 		})
