@@ -14,7 +14,7 @@ import (
 	"github.com/seawall-go/seawall/bench/scenario"
 )
 
-// The defaults were tuned on seeds under 1,000, and on random servers from 3001 and 5001.
+// The defaults were tuned on seeds under 1,000, and on random servers from 3001, 5001, 11001 and 22001.
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	seeds     = flag.Int("seeds", 0, "play each case with at least this many seeds")

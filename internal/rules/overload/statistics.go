@@ -65,15 +65,15 @@ func (t *trend) add(x, y float64) {
 	t.xx, t.xy, t.yy = t.xx+dx*(x-t.x), t.xy+dx*(y-t.y), t.yy+dy*(y-t.y)
 }
 
+func (t *trend) slope() float64 { return t.xy / t.xx }
+
 // certainSlope is the part of the slope that chance does not explain.
 func (t *trend) certainSlope() float64 {
 	freedom := t.n - 2
 	if freedom < 1.5 || t.xx == 0 {
 		return 0
 	}
-	slope := t.xy / t.xx
+	slope := t.slope()
 	errors := 4 + 60/(freedom*freedom) // Close to Student's t, for a chance of one in thousands.
 	return slope - errors*math.Sqrt(max(t.yy-slope*t.xy, 0)/freedom/t.xx)
 }
-
-func (t *trend) at(x float64) float64 { return t.y + t.xy/t.xx*(x-t.x) }

@@ -165,11 +165,13 @@ func (w *Watch) Observe(set *Settings, s Sample) *Limit {
 		return w.start(NewLimit(set, TimingOut, w.baseline.value, target, timeout, s.End), s, usual, usual/2)
 	}
 	// A queue adds attempts in flight, which a fixed number of callers never doubles.
-	if !w.IsSlow() || s.InFlight <= 2*(w.beside.value+1) || w.trend.certainSlope() <= max(leastSlope, 1/s.InFlight) {
+	slope := w.trend.certainSlope()
+	if !w.IsSlow() || s.InFlight <= 2*(w.beside.value+1) || slope <= max(leastSlope, 1/s.InFlight) {
 		return nil
 	}
 	// A few calls that arrive together make a steep line, which must not be followed far.
-	if latency := min(w.trend.at(s.End), 3*took); latency > nearTimeout*timeout {
+	at := func(slope float64) float64 { return min(w.trend.y+slope*(s.End-w.trend.x), 3*took) }
+	if latency := at(w.trend.slope()); at(slope) > nearTimeout*timeout {
 		usual = max(usual, s.InFlight*target/latency) // Traffic may just have grown.
 		l := w.start(NewLimit(set, Rising, w.baseline.value, target, timeout, s.End), s, usual, firstCut*min(s.InFlight, usual))
 		l.ResumeAt = max(l.ResumeAt, s.End+min(latency-target, target)) // Those in flight hold no slot, so let their queue drain.
