@@ -1,6 +1,6 @@
 # Every target needs only Go and make.
 MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod)))
-# The fleet's benchmarks take minutes each; docs/fleet.md has their command.
+# The fleet's benchmarks take minutes each; bench/fleet/README.md has their command.
 BENCHES := $(filter-out ./bench/overload ./bench/fleet,$(filter ./bench%,$(MODULES)))
 LINT    := $(CURDIR)/bin/golangci-lint-v2.15.0
 

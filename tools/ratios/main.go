@@ -66,7 +66,11 @@ func read(in io.Reader) (contests []*contest, err error) {
 		}
 		c := findOrAdd(&contests, func(c *contest) *string { return &c.name }, name)
 		entry := findOrAdd(&c.contenders, func(c *contender) *string { return &c.name }, impl)
-		seconds, _ := result.Value("sec/op")
+		// Over a socket, a guard costs less than the noise, so the time inside it is compared.
+		seconds, ok := result.Value("own-sec/op")
+		if !ok {
+			seconds, _ = result.Value("sec/op")
+		}
 		entry.nanos = append(entry.nanos, seconds*1e9)
 		entry.allocs, _ = result.Value("allocs/op")
 	}
