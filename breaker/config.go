@@ -55,9 +55,9 @@ type Config struct {
 	// when all have succeeded, and opens again when one fails. The default is 1.
 	Probes int
 	// HalfOpenFor is how long a probe may go unanswered before the breaker opens
-	// again. By default, the next probe goes when it is due. With any of the three
-	// fields above set, the default is the call's total timeout in a Pipeline; with no timeout it is 30 s,
-	// doubled after each unanswered probe, up to 64 minutes.
+	// again. By default, the next probe goes when it is due. With OpenFor,
+	// MaxOpenFor or Probes set, the default is the call's total timeout in a Pipeline;
+	// with no timeout it is 30 s, doubled after each unanswered probe, up to 64 minutes.
 	HalfOpenFor time.Duration
 
 	// ObserveOnly makes the breaker change state and send events, but refuse
