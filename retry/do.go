@@ -78,7 +78,7 @@ func Forever(ctx context.Context, cfg Config, session func(context.Context) erro
 		if failures++; clock.Latency(start) > lasting {
 			schedule, failures = steps.Schedule{}, 1
 		}
-		f.Attempts, f.IsPaced = failures, true
+		f.Attempts, f.IsPaced, f.Left = failures, true, clock.Forever // A deadline ends the wait, not the plan.
 		return planAlone(&schedule, &cfg, f)
 	})
 }

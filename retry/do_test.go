@@ -107,6 +107,17 @@ func TestForeverStartsItsBackoffOverAfterASessionThatLasted(t *testing.T) {
 	})
 }
 
+func TestForeverLastsUntilItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		err := retry.Forever(ctx, retry.Config{}, fake.Return(policy.RetryAfter(fake.ErrDown, 7*time.Minute)))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorIs(t, err, fake.ErrDown)
+		assert.Error(t, ctx.Err())
+	})
+}
+
 func TestForeverEndsOnlyWithItsContext(t *testing.T) {
 	for name, session := range map[string]fake.Func{
 		"a clean end": fake.Succeed,
