@@ -31,11 +31,14 @@ groups:
             sum by (job, pipeline) (rate(seawall_calls_total{outcome=~"failed|timed_out|expired"}[5m]))
             + sum by (job, pipeline) (rate(seawall_refusals_total{reason="budget"}[5m]))
           ) / sum by (job, pipeline) (rate(seawall_calls_total[5m])) > 0.05
+          # A call that panics never returns, so only its attempt is counted.
+          or sum by (job, pipeline) (rate(seawall_attempts_total{outcome="panicked"}[5m]))
+            / sum by (job, pipeline) (rate(seawall_attempts_total[5m])) > 0.05
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: '{{ $value | humanizePercentage }} of calls through {{ $labels.pipeline }} fail.'
-          description: These failures outlasted any retries. The outcome label of seawall_attempts_total tells errors from timeouts.
+          description: These failures outlasted any retries. The outcome label of seawall_attempts_total tells errors from timeouts and panics.
 
       - alert: SeawallRetryBudgetSpent
         expr: sum by (job, pipeline) (rate(seawall_refusals_total{reason="budget"}[5m])) > 0

@@ -73,7 +73,22 @@ tests:
           - exp_labels: {job: shop, pipeline: billing, severity: critical}
             exp_annotations:
               summary: 20% of calls through billing fail.
-              description: These failures outlasted any retries. The outcome label of seawall_attempts_total tells errors from timeouts.
+              description: These failures outlasted any retries. The outcome label of seawall_attempts_total tells errors from timeouts and panics.
+
+  - name: panics fire, although no call returns
+    interval: 1m
+    input_series:
+      - {series: 'seawall_calls_total{job="shop", instance="a", pipeline="inbound", outcome="failed"}', values: 0x15}
+      - {series: 'seawall_refusals_total{job="shop", instance="a", pipeline="inbound", reason="budget"}', values: 0x15}
+      - {series: 'seawall_attempts_total{job="shop", instance="a", pipeline="inbound", outcome="panicked"}', values: 0+10x15}
+    alert_rule_test:
+      - alertname: SeawallCallsFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: shop, pipeline: inbound, severity: critical}
+            exp_annotations:
+              summary: 100% of calls through inbound fail.
+              description: These failures outlasted any retries. The outcome label of seawall_attempts_total tells errors from timeouts and panics.
 
   - name: a budget that stays spent fires, and a blip does not
     interval: 1m
