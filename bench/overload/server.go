@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -107,7 +108,8 @@ func (s server) serve(listener net.Listener) error {
 			work()
 			w.WriteHeader(http.StatusOK)
 		})
-		return (&http.Server{Handler: guard.overHTTP(handler), Protocols: httpProtocols(s.Protocol)}).Serve(listener)
+		quiet := log.New(io.Discard, "", 0) // A server that collapses runs out of files, and says so at each connection.
+		return (&http.Server{Handler: guard.overHTTP(handler), Protocols: httpProtocols(s.Protocol), ErrorLog: quiet}).Serve(listener)
 	}
 	var handler grpc.UnaryHandler = func(context.Context, any) (any, error) {
 		work()
