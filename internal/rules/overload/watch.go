@@ -160,24 +160,30 @@ func (w *Watch) Observe(set *Settings, s Sample) *Limit {
 	}
 	target := set.target(w.baseline.value, timeout)
 	usual := target * w.Rate()
-	if isTimingOut && w.late.excess >= leastTimedOut*s.InFlight {
+	latency, isRising := w.extrapolate(s, timeout)
+	switch {
+	case isTimingOut && (isRising || w.late.excess >= leastTimedOut*s.InFlight):
 		// The dependency may still be working on those, so the count in flight is no guide.
 		return w.start(NewLimit(set, TimingOut, w.baseline.value, target, timeout, s.End), s, usual, usual/2)
-	}
-	// A queue adds attempts in flight, which a fixed number of callers never doubles.
-	slope := w.trend.certainSlope()
-	if !w.IsSlow() || s.InFlight <= 2*(w.beside.value+1) || slope <= max(leastSlope, 1/s.InFlight) {
-		return nil
-	}
-	// A few calls that arrive together make a steep line, which must not be followed far.
-	at := func(slope float64) float64 { return min(w.trend.y+slope*(s.End-w.trend.x), 3*took) }
-	if latency := at(w.trend.slope()); at(slope) > nearTimeout*timeout {
+	case isRising:
 		usual = max(usual, s.InFlight*target/latency) // Traffic may just have grown.
 		l := w.start(NewLimit(set, Rising, w.baseline.value, target, timeout, s.End), s, usual, firstCut*min(s.InFlight, usual))
 		l.ResumeAt = max(l.ResumeAt, s.End+min(latency-target, target)) // Those in flight hold no slot, so let their queue drain.
 		return l
 	}
 	return nil
+}
+
+// extrapolate returns the latency of an attempt that starts now, if a queue is taking it toward timeout.
+func (w *Watch) extrapolate(s Sample, timeout float64) (latency float64, isRising bool) {
+	// A queue adds attempts in flight, which a fixed number of callers never doubles.
+	slope := w.trend.certainSlope()
+	if !w.IsSlow() || s.InFlight <= 2*(w.beside.value+1) || slope <= max(leastSlope, 1/s.InFlight) {
+		return 0, false
+	}
+	// A few calls that arrive together make a steep line, which must not be followed far.
+	at := func(slope float64) float64 { return min(w.trend.y+slope*(s.End-w.trend.x), 3*(s.End-s.Start)) }
+	return at(w.trend.slope()), at(slope) > nearTimeout*timeout
 }
 
 func (w *Watch) learn(s Sample) {
