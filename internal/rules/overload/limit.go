@@ -12,8 +12,8 @@ const (
 	// Cuts are in vain after 2 to 6 rounds in which latency stayed within sameLatency; fewer
 	// the more answers they had.
 	vainAnswers, leastVainRounds, mostVainRounds, sameLatency = 18, 2, 6, 1.0 / 8
-	// Each such round also raises a Target that is far under the timeout.
-	vainRise = 1.25
+	// An attempt that runs for this many times the Target has hung, and gives up its slot.
+	holdTargets = 3
 	// A limit ends after it was not needed for this many rounds, and as many times the target.
 	idleRounds = 8
 	// A pause is at most this many usual gaps between answers, or a third of the timeout, and longestPause.
@@ -52,7 +52,7 @@ func NewLimit(set *Settings, reason string, baseline, target, timeout, now float
 		wait = max(timeout-target, 0) / 2
 	}
 	return &Limit{
-		Reason: reason, Baseline: baseline, Target: target, Timeout: timeout, Wait: wait, Hold: min(timeout, 3*target),
+		Reason: reason, Baseline: baseline, Target: target, Timeout: timeout, Wait: wait, Hold: min(timeout, holdTargets*target),
 		highest: max(target, baseline+set.TargetShare*(timeout-baseline)), Window: set.LeastWindow, least: set.LeastWindow, usual: set.LeastWindow, round: round{began: now}, wantedAt: now,
 	}
 }
@@ -114,7 +114,7 @@ func (l *Limit) steer(now float64) {
 		l.Window *= min(max(l.Target/latency, deepCut), leastCut)
 		if l.latency > l.Target && (math.Abs(latency-l.latency) < sameLatency*latency || r.samples < 4) {
 			l.vain += min(max(r.samples/vainAnswers, 1.0/mostVainRounds), 1.0/leastVainRounds)
-			l.Target = min(l.Target*vainRise, l.highest)
+			l.raiseTarget(min(2*latency, l.highest))
 		}
 	case l.wantedAt >= r.began:
 		room := min((l.Target-latency)/(l.Target-l.Baseline), 1)
@@ -124,4 +124,13 @@ func (l *Limit) steer(now float64) {
 	}
 	l.ResumeAt = min(l.ResumeAt, now)
 	l.Window, l.latency, l.round = max(l.Window, l.least), latency, round{began: now}
+}
+
+// raiseTarget starts over, after a cut in vain, if the Target was far under the timeout.
+// It leaves much room, since the Window barely grows just under the Target.
+func (l *Limit) raiseTarget(target float64) {
+	if target > l.Target {
+		l.usual, l.Target = l.usual*target/l.Target, target
+		l.Window, l.Hold = max(l.Window, l.usual/2), max(l.Hold, min(l.Timeout, holdTargets*target))
+	}
 }

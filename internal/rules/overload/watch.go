@@ -53,7 +53,9 @@ const (
 	leastSlope, nearTimeout = 0.1, 0.7
 	firstCut                = 0.7
 	// The baseline remembers this long, and at least so many answers.
-	baselineMemory, leastMemory, firstAnswers = 120, 32, 16
+	baselineMemory, leastMemory = 120, 32
+	// After the first answers, it moves no faster than with this memory.
+	firstAnswers, shortestMemory = 16, 8
 	// The target is at most this many baselines above the baseline, or noticeable if that is more.
 	mostBaselines, noticeable = 10, 0.25
 	backAtBaseline            = 1.25
@@ -187,17 +189,17 @@ func (w *Watch) extrapolate(s Sample, timeout float64) (latency float64, isRisin
 }
 
 func (w *Watch) learn(s Sample) {
-	took := s.End - s.Start
+	took, gap, base := s.End-s.Start, max(s.End-w.lastEnd, 0), w.baseline
 	if w.lastEnd > 0 {
-		w.gap.add(max(s.End-w.lastEnd, 0)/s.Weight, s.Weight, leastMemory)
+		w.gap.add(gap/s.Weight, s.Weight, leastMemory)
 	}
-	if w.baseline.samples > 0 {
-		took = min(took, 3*w.baseline.value+noise) // Or a growing queue would pass for normal.
+	if base.samples > 0 {
+		took = min(took, 3*base.value+noise) // Or a growing queue would pass for normal.
+	}
+	if base.samples >= firstAnswers { // However fast answers come, a queue must not be learned at once.
+		took = base.value + (took-base.value)*min(gap/shortestMemory*base.samples/s.Weight, 1)
 	}
 	memory := max(leastMemory, baselineMemory*w.Rate())
-	if w.baseline.samples >= firstAnswers { // A queue that forms at the start must not be learned at once.
-		w.baseline.samples = max(w.baseline.samples, memory/firstAnswers)
-	}
 	w.baseline.add(took, s.Weight, memory)
 	w.timeout.add(s.Timeout, 1, leastMemory)
 	if w.slow.excess == 0 {
