@@ -44,7 +44,9 @@ func (b *Bulkhead) noteWait(reading *backlog.Reading, start, end clock.Instant) 
 		b.steer(overload.Sample{Start: seconds(start), End: seconds(end), InFlight: float64(running)})
 		b.admitWaiters()
 	case reading != nil && reading.HasLasted && end.Sub(start) > processorTarget && b.adaptive.limit == nil && b.config.Load().isAdaptive():
-		limit := overload.NewLimit(&overload.Server, "requests waited for a processor", 0, processorTarget.Seconds(), assumedTimeout.Seconds(), seconds(end))
+		set := overload.Server
+		set.TargetShare = 0 // The target never rises: no wait for a processor is a handler's own latency.
+		limit := overload.NewLimit(&set, "requests waited for a processor", 0, processorTarget.Seconds(), assumedTimeout.Seconds(), seconds(end))
 		limit.Scale(float64(max(int(running)-reading.Waiting, 0) + requestsPerProcessor*reading.Processors))
 		limit.Hold = limit.Wait // The target says nothing of how long a handler takes.
 		b.impose(limit, nil)
