@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
 	"github.com/failsafe-go/failsafe-go/failsafegrpc"
@@ -20,7 +21,7 @@ import (
 	"github.com/seawall-go/seawall/seawallhttp"
 )
 
-// A guard is one library's defence of a server, with its default settings.
+// A guard is one library's defence of a server. All but seawall-1s have their default settings.
 type guard struct {
 	overHTTP func(http.Handler) http.Handler
 	overGRPC func() grpc.UnaryServerInterceptor
@@ -31,10 +32,8 @@ var guards = map[string]guard{
 		func(next http.Handler) http.Handler { return next },
 		func() grpc.UnaryServerInterceptor { return nil },
 	},
-	"seawall": {
-		func(next http.Handler) http.Handler { return seawallhttp.Middleware(defaults())(next) },
-		func() grpc.UnaryServerInterceptor { return seawallgrpc.UnaryServerInterceptor(defaults()) },
-	},
+	"seawall":    seawallWith(seawall.Defaults().Timeout.Attempt),
+	"seawall-1s": seawallWith(patience),
 	"failsafe-go": {
 		func(next http.Handler) http.Handler {
 			return failsafehttp.NewHandler(next, adaptivelimiter.NewWithDefaults[*http.Response]())
@@ -47,12 +46,20 @@ var guards = map[string]guard{
 	"kratos":  {bbrOverHTTP, bbrOverGRPC},
 }
 
-func defaults() *seawall.Pipeline {
-	p, err := seawall.New("inbound", seawall.Defaults())
-	if err != nil {
-		panic(err)
+func seawallWith(timeout time.Duration) guard {
+	inbound := func() *seawall.Pipeline {
+		config := seawall.Defaults()
+		config.Timeout.Attempt = timeout
+		p, err := seawall.New("inbound", config)
+		if err != nil {
+			panic(err)
+		}
+		return p
 	}
-	return p
+	return guard{
+		func(next http.Handler) http.Handler { return seawallhttp.Middleware(inbound())(next) },
+		func() grpc.UnaryServerInterceptor { return seawallgrpc.UnaryServerInterceptor(inbound()) },
+	}
 }
 
 func bbrOverHTTP(next http.Handler) http.Handler {

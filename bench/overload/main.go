@@ -28,7 +28,7 @@ const (
 )
 
 var (
-	guardNames = flag.String("guards", "none,failsafe-go,kratos,go-zero,seawall", "the guards")
+	guardNames = flag.String("guards", "none,failsafe-go,kratos,go-zero,seawall", "the guards; seawall-1s has the callers' timeout")
 	handlers   = flag.String("handlers", "pool,compute", "what a handler does")
 	work       = flag.String("work", "7ms", "how long it does that")
 	protocols  = flag.String("protocols", "http1", "http1, http2 or grpc")
@@ -102,7 +102,7 @@ func (s server) String() string {
 }
 
 func run() (missed error) {
-	names := list(*guardNames, oneOf("none", "failsafe-go", "kratos", "go-zero", "seawall"))
+	names := list(*guardNames, oneOf("none", "failsafe-go", "kratos", "go-zero", "seawall", "seawall-1s"))
 	multiples := list(*loads, parseFloat)
 	for _, s := range servers() {
 		capacity, err := s.capacity(*calm)
