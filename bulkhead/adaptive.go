@@ -66,7 +66,7 @@ func (b *Bulkhead) lift(reason string) {
 		}
 	}
 	if a.cause == nil && a.limit.IsInVain() {
-		b.backlog.Accept()
+		b.backlog.Accept(int(b.queued.Load()))
 	}
 	*a = adaptive{latest: a.latest}
 	b.isLimited.Store(false)

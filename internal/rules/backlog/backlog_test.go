@@ -50,16 +50,41 @@ func TestAFewWaitingGoroutinesAreNoBacklog(t *testing.T) {
 	assert.Nil(t, new(backlog.Meter).Look(second))
 }
 
-func TestOtherWorkIsNoBacklogUntilItHasGone(t *testing.T) {
+// lookForAMinute looks ten times a second from then on, and returns the last reading.
+func lookForAMinute(m *backlog.Meter, from clock.Instant) (last *backlog.Reading) {
+	for now := from; now < from+60*second; now += second / 10 {
+		last = m.Look(now)
+	}
+	return last
+}
+
+func TestOtherWorkIsNoBacklogUntilItIsForgotten(t *testing.T) {
 	var m backlog.Meter
 	stop := crowd(t, 200)
 	m.Look(second)
-	m.Accept()
+	m.Accept(0)
 	assert.Nil(t, m.Look(2*second))
 	stop()
-	m.Look(3 * second)
+	lookForAMinute(&m, 3*second)
 	defer crowd(t, 100)()
-	assert.NotNil(t, m.Look(4*second))
+	assert.NotNil(t, m.Look(70*second))
+}
+
+func TestRequestsThatAVainLimitHeldBackAreNoBacklog(t *testing.T) {
+	var m backlog.Meter
+	defer crowd(t, 4)()
+	m.Look(second)
+	m.Accept(200)
+	defer crowd(t, 200)()
+	assert.Nil(t, m.Look(2*second))
+}
+
+func TestASteadyCrowdBecomesUsualAndAGreaterOneIsABacklog(t *testing.T) {
+	var m backlog.Meter
+	defer crowd(t, 50)()
+	assert.Nil(t, lookForAMinute(&m, second))
+	defer crowd(t, 200)()
+	assert.NotNil(t, m.Look(70*second))
 }
 
 func TestThereIsNoBacklogInVirtualTime(t *testing.T) {
