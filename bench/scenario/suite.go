@@ -70,7 +70,7 @@ func Overloads() []Case {
 		halfSpeed.fleet(20).overload("Half speed, 20 instances", 95),
 		halfSpeed.fleet(200).overload("Half speed, 200 instances", 83),
 		halfSpeed.fleet(1000).overload("Half speed, 1,000 instances", 40),
-		fault(120*second, 200, Conditions{Slowdown: 4}).fleet(20).overload("Quarter speed, 20 instances", 70),
+		fault(120*second, 200, Conditions{Slowdown: 4}).fleet(20).overload("Quarter speed, 20 instances", 70).seeds(20),
 		halfSpeed.timeouts(defaultTimeout).fleet(20).overload("Half speed, 10 s timeout, 20 instances", 95),
 		halfSpeed.timeouts(defaultTimeout).fleet(200).overload("Half speed, 10 s timeout, 200 instances", 95),
 		over(0.04).overload("4% over capacity, 10 s timeout", 90),
