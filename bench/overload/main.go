@@ -13,6 +13,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -102,7 +103,7 @@ func (s server) String() string {
 }
 
 func run() (missed error) {
-	names := list(*guardNames, oneOf("none", "failsafe-go", "kratos", "go-zero", "seawall", "seawall-1s"))
+	names := list(*guardNames, oneOf(slices.Sorted(maps.Keys(guards))...))
 	multiples := list(*loads, parseFloat)
 	for _, s := range servers() {
 		capacity, err := s.capacity(*calm)
